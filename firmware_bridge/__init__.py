@@ -1,0 +1,1 @@
+"""Bytes and files to numbered blocks of samples."""

@@ -1,0 +1,50 @@
+"""What every decoder and recording delivers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+# No accelerometer reads 10,000 g. A larger number is corruption, and its powers would overflow.
+MAX_ACCEL_MS2 = 1e5
+MAX_CHAINAGE_M = 1e8
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """One unbroken numbering of samples. A sender that restarts begins another."""
+
+    counted: bool = False  # the sender numbers its samples, so every loss is known
+    start_s: float | None = None  # UTC of sample 0, where the source knows it
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class SampleBlock:
+    """Consecutive samples. Those between two blocks' numbers are lost."""
+
+    stream: Stream
+    first_index: int
+    accel_ms2: Array  # float32, sample × channel, in the config's order
+    chainage_m: Array | None = None  # float64
+    speed_mps: Array | None = None  # float32
+    after_noise: bool = False  # unreadable input came just before, and may have hidden samples
+
+    def __len__(self) -> int:
+        return len(self.accel_ms2)
+
+    @property
+    def end_index(self) -> int:
+        return self.first_index + len(self)
+
+    def part(self, start: int, stop: int) -> "SampleBlock":
+        return SampleBlock(
+            self.stream,
+            self.first_index + start,
+            self.accel_ms2[start:stop],
+            None if self.chainage_m is None else self.chainage_m[start:stop],
+            None if self.speed_mps is None else self.speed_mps[start:stop],
+            self.after_noise and start == 0,
+        )

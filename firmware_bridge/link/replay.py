@@ -1,0 +1,40 @@
+"""Playing blocks of samples into a pseudo-terminal."""
+
+import time
+from collections.abc import Iterable
+
+from railedge.firmware_bridge.blocks import SampleBlock
+from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
+from railedge.firmware_bridge.settings import FeedSettings, WireFormat
+from railedge.firmware_bridge.wire.codec import make_encoder
+
+_SLICE_S = 0.01
+
+
+def play(
+    blocks: Iterable[SampleBlock],
+    terminal: PseudoTerminal,
+    settings: FeedSettings,
+    wire_format: WireFormat,
+    speedup: float | None,
+) -> int:
+    """Sends the blocks at `speedup` times their true pace, or flat out for None. Returns the count."""
+    encoder = make_encoder(settings, wire_format)
+    sent, stream, origin_s = 0, None, 0.0
+    for block in blocks:
+        sent += len(block)
+        if speedup is None:
+            terminal.write(encoder.encode(block))
+            continue
+        if block.stream is not stream:
+            stream, origin_s = (block.stream, time.monotonic() - settings.elapsed_s(block.first_index) / speedup)
+        size = max(1, round(settings.sensor.rate_hz * _SLICE_S * speedup))
+        for start in range(0, len(block), size):
+            part = block.part(start, start + size)
+            data = encoder.encode(part)
+            # Each deadline counts from the start, so that late wake-ups do not add up.
+            due_s = origin_s + settings.elapsed_s(part.end_index - 1) / speedup
+            time.sleep(max(0.0, due_s - time.monotonic()))
+            terminal.write(data)
+    terminal.drain()
+    return sent

@@ -1,0 +1,81 @@
+"""Any recording as a stream of blocks: a CSV file, a file of railedge frames or a bearing folder."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from railedge.firmware_bridge.blocks import SampleBlock, Stream
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.recordings import phm2012
+from railedge.firmware_bridge.settings import FeedSettings
+from railedge.firmware_bridge.wire import frames
+from railedge.firmware_bridge.wire.csv_lines import CsvDecoder
+from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
+
+_CHUNK_BYTES = 1 << 18
+
+
+class Recording:
+    def __init__(self, path: Path, settings: FeedSettings) -> None:
+        if not path.exists():
+            raise RailedgeError(f"{path} does not exist.")
+        self.path = path
+        self.rejected = 0
+        self._settings = settings
+
+    def blocks(self) -> Iterator[SampleBlock]:
+        empty = True
+        try:
+            for block in self._bearing_blocks() if self.path.is_dir() else self._file_blocks():
+                empty = False
+                yield block
+        except RailedgeError as error:
+            raise RailedgeError(f"{self.path}: {error}") from None
+        if empty:
+            raise RailedgeError(
+                f"{self.path} holds no samples. A recording is UTF-8 CSV text, a file of railedge frames, "
+                "or an unpacked PHM 2012 bearing folder."
+            )
+
+    def content_hash(self) -> str:
+        """Names the acquisition, so that a copy under another name adds no second history."""
+        digest = hashlib.sha256()
+        for path in [part.path for part in phm2012.snapshots(self.path)] if self.path.is_dir() else [self.path]:
+            for chunk in _chunks(path):
+                digest.update(chunk)
+        return digest.hexdigest()[:32]
+
+    def _file_blocks(self) -> Iterator[SampleBlock]:
+        head = next(_chunks(self.path), b"")
+        is_framed = any(frames.unseal(frame) for frame in head.split(b"\0", 256))
+        if b"\0" in head[:64] and not is_framed:  # a spreadsheet, an archive or UTF-16
+            return
+        decoder = FrameDecoder(self._settings) if is_framed else CsvDecoder(self._settings, from_file=True)
+        for chunk in _chunks(self.path):
+            yield from decoder.feed(chunk)
+        yield from decoder.finish()
+        self.rejected = decoder.rejected
+
+    def _bearing_blocks(self) -> Iterator[SampleBlock]:
+        life = phm2012.snapshots(self.path)
+        if not life:
+            return
+        sensor, position, interval_s = (self._settings.sensor, self._settings.position, phm2012.interval_s(life))
+        names = [channel.column.casefold() for channel in sensor.channels]
+        given = (sensor.rate_hz, position.source, position.window_samples, position.interval_s)
+        needed = (phm2012.RATE_HZ, "fixed", phm2012.WINDOW_SAMPLES, interval_s)
+        if given != needed or not set(names) <= set(phm2012.CHANNELS) or position.speed_column:
+            raise RailedgeError(
+                f'this bearing needs rate_hz = {phm2012.RATE_HZ}, channels "horizontal" and "vertical", '
+                f'source = "fixed", window_samples = {phm2012.WINDOW_SAMPLES}, interval_s = {interval_s:g} '
+                "and no speed_column in the config."
+            )
+        stream, order = Stream(counted=True), [phm2012.CHANNELS.index(name) for name in names]
+        for snapshot in life:
+            window = round((snapshot.age_s - life[0].age_s) / interval_s)
+            yield SampleBlock(stream, window * phm2012.WINDOW_SAMPLES, snapshot.read()[:, order])
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(_CHUNK_BYTES), b"")

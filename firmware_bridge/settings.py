@@ -1,0 +1,111 @@
+"""The [sensor] and [position] tables: what the hardware sends."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from railedge.firmware_bridge.settings_file import Section
+
+STANDARD_GRAVITY = 9.80665
+MAX_CHANNELS = 32
+
+Rail = Literal["left", "right"]
+WireFormat = Literal["csv", "railedge"]
+Axis = Annotated[
+    Literal["vertical", "lateral", "longitudinal"],
+    BeforeValidator(lambda axis: "lateral" if axis == "horizontal" else axis),
+]
+Mount = Annotated[Literal["axle_box", "bogie", "body"], BeforeValidator(lambda mount: str(mount).replace(" ", "_"))]
+
+
+class Channel(Section):
+    column: str = Field(min_length=1, max_length=60)
+    rail: Rail = "left"
+    axis: Axis = "vertical"
+    mount: Mount = "axle_box"
+    offset_m: float = Field(default=0.0, ge=-500, le=500)
+
+
+class SensorSettings(Section):
+    car: str = Field(default="car", min_length=1)
+    format: WireFormat = "csv"
+    baud: PositiveInt = 921_600
+    rate_hz: float = Field(ge=10, le=200_000)
+    unit: Literal["m/s2", "g", "counts"] = "m/s2"
+    counts_per_g: PositiveFloat | None = None
+    columns: tuple[str, ...] = ()
+    channels: tuple[Channel, ...] = Field(min_length=1, max_length=MAX_CHANNELS)
+
+    @model_validator(mode="after")
+    def _check_scale(self) -> "SensorSettings":
+        if (self.unit == "counts") != (self.counts_per_g is not None):
+            raise ValueError('unit = "counts" and counts_per_g go together')
+        return self
+
+    @property
+    def ms2_per_unit(self) -> float:
+        return 1.0 if self.unit == "m/s2" else STANDARD_GRAVITY / (self.counts_per_g or 1.0)
+
+
+class PositionSettings(Section):
+    source: Literal["column", "fixed"]
+    column: str | None = None
+    unit: Literal["km", "m"] | None = None
+    speed_column: str | None = None
+    speed_unit: Literal["km/h", "m/s", "mph"] = "km/h"
+    facing: Literal["up", "down"] = "up"
+    window_samples: int | None = Field(default=None, ge=128, le=1_000_000)
+    interval_s: PositiveFloat | None = None
+    speed_kmh: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _check_source(self) -> "PositionSettings":
+        needed = {"column": ("column", "unit"), "fixed": ("window_samples", "interval_s")}[self.source]
+        if missing := [key for key in needed if getattr(self, key) is None]:
+            raise ValueError(f'source = "{self.source}" needs {" and ".join(missing)}')
+        return self
+
+    @property
+    def m_per_unit(self) -> float:
+        return 1000.0 if self.unit == "km" else 1.0
+
+    @property
+    def mps_per_speed_unit(self) -> float:
+        return {"km/h": 1 / 3.6, "m/s": 1.0, "mph": 0.44704}[self.speed_unit]
+
+
+class FeedSettings(Section):
+    """The part of the config that decoding needs. The other tables belong to `edge`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    sensor: SensorSettings
+    position: PositionSettings
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> "FeedSettings":
+        wanted = [name.casefold() for name in self.wanted_columns]
+        listed = [name.casefold() for name in self.sensor.columns]
+        for name in self.wanted_columns:
+            if wanted.count(name.casefold()) > 1 or listed.count(name.casefold()) > 1:
+                raise ValueError(f"column {name!r} is named twice")
+            if listed and name.casefold() not in listed:
+                raise ValueError(f"column {name!r} is not in sensor.columns ({', '.join(self.sensor.columns)})")
+        return self
+
+    @property
+    def chainage_column(self) -> str | None:
+        return self.position.column if self.position.source == "column" else None
+
+    @property
+    def wanted_columns(self) -> list[str]:
+        """The channels, then chainage and speed where they are used."""
+        extras = [self.chainage_column, self.position.speed_column]
+        return [channel.column for channel in self.sensor.channels] + [name for name in extras if name]
+
+    def elapsed_s(self, index: int) -> float:
+        """The time from sample 0 to this one. A fixed site pauses between its windows."""
+        window, interval_s = self.position.window_samples, self.position.interval_s
+        if self.position.source == "fixed" and window and interval_s:
+            return index // window * interval_s + index % window / self.sensor.rate_hz
+        return index / self.sensor.rate_hz

@@ -1,0 +1,1 @@
+"""The wire formats: CSV lines and railedge frames."""

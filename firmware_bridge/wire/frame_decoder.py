@@ -1,0 +1,149 @@
+"""Bytes in the railedge binary format to blocks of samples."""
+
+import math
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_CHAINAGE_M, Array, SampleBlock, Stream
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.settings import FeedSettings
+from railedge.firmware_bridge.wire import frames
+from railedge.firmware_bridge.wire.frames import Descriptor, Quantity, WireField
+
+
+@dataclass(frozen=True)
+class _Frame:
+    first_index: int
+    count: int
+    ends: bytes
+    rows: bytes
+
+
+class FrameDecoder:
+    """Checks each frame, and converts each run of consecutive frames in one go."""
+
+    def __init__(self, settings: FeedSettings) -> None:
+        self.rejected = 0
+        self._settings = settings
+        self._tail = b""
+        self._described: tuple[int, bytes] | None = None
+        self._run: list[_Frame] = []
+        self._blocks: list[SampleBlock] = []
+        self._next_index = 0
+
+    def feed(self, data: bytes) -> list[SampleBlock]:
+        *sealed, tail = (self._tail + data).split(b"\0")
+        self._tail = tail[: frames.MAX_FRAME_BYTES + 1]
+        for frame in filter(None, sealed):
+            payload = frames.unseal(frame)
+            if payload is None or not self._accept(payload):
+                self.rejected += 1
+        self._close_run()
+        blocks, self._blocks = self._blocks, []
+        return blocks
+
+    def skip(self) -> None:
+        self._tail = b""
+
+    def restart(self) -> None:
+        self._described, self._tail = None, b""
+
+    def finish(self) -> list[SampleBlock]:
+        return self.feed(b"\0")
+
+    def _accept(self, payload: bytes) -> bool:
+        version, frame_type, stream_id = frames.HEAD.unpack_from(payload)
+        if version > frames.WIRE_VERSION:
+            raise RailedgeError(
+                f"the feed is in wire format {version}, and this railedge reads up to "
+                f"{frames.WIRE_VERSION}. Upgrade railedge."
+            )
+        body = payload[frames.HEAD.size :]
+        if frame_type == frames.DESCRIPTOR:
+            return self._described == (stream_id, body) or self._describe(stream_id, body)
+        known = self._described is not None and self._described[0] == stream_id
+        return frame_type == frames.SAMPLES and known and self._take_samples(body)
+
+    def _describe(self, stream_id: int, body: bytes) -> bool:
+        try:
+            descriptor = Descriptor.unpack(body)
+        except (ValueError, struct.error):
+            return False
+        self._close_run()
+        rate_hz = self._settings.sensor.rate_hz
+        if not math.isclose(descriptor.rate_hz, rate_hz, rel_tol=1e-3):
+            raise RailedgeError(
+                f"the feed is sampled at {descriptor.rate_hz:g} Hz, but sensor.rate_hz is {rate_hz:g}. "
+                "Correct the config."
+            )
+        self._channels = [_channel(descriptor, channel.column) for channel in self._settings.sensor.channels]
+        by_quantity = {field.quantity: field for field in descriptor.fields}
+        self._chainage = by_quantity.get(Quantity.CHAINAGE) if self._settings.chainage_column else None
+        self._speed = by_quantity.get(Quantity.SPEED) if self._settings.position.speed_column else None
+        if self._settings.chainage_column and self._chainage is None:
+            raise RailedgeError('the feed carries no chainage, which position.source = "column" needs.')
+        self._described, self._descriptor = (stream_id, body), descriptor
+        self._begin_stream(descriptor.start_s or None)
+        return True
+
+    def _begin_stream(self, start_s: float | None) -> None:
+        self._stream = Stream(counted=True, start_s=start_s, simulated=self._descriptor.simulated)
+        self._next_index = 0
+
+    def _take_samples(self, body: bytes) -> bool:
+        rows_at = frames.SAMPLES_HEAD.size + 2 * self._descriptor.ends_type.itemsize
+        if len(body) <= rows_at:
+            return False
+        first_index, count = frames.SAMPLES_HEAD.unpack_from(body)
+        if len(body) != rows_at + count * self._descriptor.row_type.itemsize or first_index >= 2**53:
+            return False
+        if first_index != self._next_index:
+            self._close_run()
+        if first_index < self._next_index:  # the sender restarted and kept its stream id
+            self._begin_stream(None)
+        self._run.append(_Frame(first_index, count, body[frames.SAMPLES_HEAD.size : rows_at], body[rows_at:]))
+        self._next_index = first_index + count
+        return True
+
+    def _close_run(self) -> None:
+        run, self._run = self._run, []
+        if not run:
+            return
+        if block := self._convert(run):
+            self._blocks.append(block)
+            return
+        blocks = [block for frame in run if (block := self._convert([frame]))]
+        self.rejected += len(run) - len(blocks)
+        self._blocks += blocks
+
+    def _convert(self, run: list[_Frame]) -> SampleBlock | None:
+        """None where a frame that passed its check holds an impossible value."""
+        rows = np.frombuffer(b"".join(frame.rows for frame in run), self._descriptor.row_type)
+
+        def values(field: WireField) -> Array:
+            if not field.per_block:
+                return np.asarray(np.multiply(rows[field.name], field.scale, dtype=np.float64))
+            ends = [np.frombuffer(frame.ends, self._descriptor.ends_type)[field.name] for frame in run]
+            ramps = [np.linspace(float(a), float(b), frame.count) for (a, b), frame in zip(ends, run, strict=True)]
+            return np.concatenate(ramps) * field.scale
+
+        accel = np.column_stack([values(field) for field in self._channels])
+        chainage = values(self._chainage).round(6) if self._chainage else None
+        speed = values(self._speed).astype(np.float32) if self._speed else None
+        checks = ((accel, MAX_ACCEL_MS2), (chainage, MAX_CHAINAGE_M), (speed, np.inf))
+        if not all(np.abs(column).max() < limit for column, limit in checks if column is not None):
+            return None
+        return SampleBlock(self._stream, run[0].first_index, accel.astype(np.float32), chainage, speed)
+
+
+def _channel(descriptor: Descriptor, name: str) -> WireField:
+    channels = [field for field in descriptor.fields if field.quantity == Quantity.ACCELERATION]
+    for field in channels:
+        if field.name.casefold() == name.casefold() and not field.per_block:
+            return field
+    raise RailedgeError(
+        f"the feed has no channel {name!r}. It has {', '.join(field.name for field in channels)}. "
+        "Correct sensor.channels in the config."
+    )
