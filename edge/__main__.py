@@ -1,0 +1,5 @@
+"""`python -m railedge.edge` is the `railedge` command."""
+
+from railedge.edge.cli import main
+
+main()

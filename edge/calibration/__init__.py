@@ -1,0 +1,1 @@
+"""What is fitted in the field, and the file that keeps it."""

@@ -1,0 +1,57 @@
+"""The `railedge` command. Each folder adds its own through an entry point, so edge imports none."""
+
+import os
+import sqlite3
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.options import tell
+
+_EXTRAS = {"torch": "train", "onnx": "train"}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(metadata.version("railedge"))
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Rail corrugation, remaining life and trend, from accelerometers on an inspection car."""
+
+
+def main() -> None:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for entry in metadata.distribution("railedge").entry_points.select(group="railedge.commands"):
+        app.add_typer(entry.load())
+    # The arrays are small, and a BLAS thread pool would only compete with the port's reader.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="railedge")
+    except RailedgeError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        _fail(f"this command needs {error.name}. Install railedge with the extra `{_EXTRAS[error.name]}`.")
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except sqlite3.DatabaseError as error:
+        _fail(f"the log cannot be used: {error}. Check the disk, and the file that --log names.")
+
+
+def _fail(message: str) -> None:
+    tell(f"Error: {message}")
+    sys.exit(1)

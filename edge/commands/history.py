@@ -1,0 +1,63 @@
+"""`mark` and `recompute`."""
+
+import math
+from contextlib import closing
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from railedge.edge.commands.options import DEFAULT_LOG, LogOption
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, tell
+
+
+class Work(str, Enum):
+    GROUND = "ground"
+    RENEWED = "renewed"
+    FAILED = "failed"
+
+
+class RailChoice(str, Enum):
+    LEFT = "left"
+    RIGHT = "right"
+    BOTH = "both"
+
+
+def mark(
+    kind: Annotated[Work, typer.Argument(help="Grinding and renewal begin a life. A failure ends one.")],
+    from_m: Annotated[float, typer.Option(help="Chainage of one end.")],
+    to_m: Annotated[float, typer.Option(help="Chainage of the other end.")],
+    time: Annotated[str, typer.Option(help="When it happened, in ISO 8601.")],
+    line: Annotated[str | None, typer.Option(help="Default: track.line.")] = None,
+    rail: RailChoice = RailChoice.BOTH,
+    undo: Annotated[bool, typer.Option("--undo", help="Remove the mark that these same options made.")] = False,
+    config: ConfigOption = DEFAULT_CONFIG,
+    log: LogOption = DEFAULT_LOG,
+) -> None:
+    """Record grinding, renewal or failure, however late, and rebuild the histories that it touches."""
+    from railedge.edge.config import load_config
+    from railedge.edge.log.database import open_log
+    from railedge.edge.log.marks import enter_mark
+    from railedge.edge.predictions.facts import Mark
+    from railedge.edge.times import parse_time
+
+    if from_m == to_m or not math.isfinite(from_m - to_m):
+        raise RailedgeError("--from-m and --to-m must be two different chainages.")
+    entry, span_m = Mark(parse_time(time), kind.value), (min(from_m, to_m), max(from_m, to_m))
+    line = line or load_config(config).track.line
+    rails = ["left", "right"] if rail is RailChoice.BOTH else [rail.value]
+    with closing(open_log(log, create=not undo)) as db:
+        touched = enter_mark(db, entry, line, rails, span_m, undo=undo)
+    tell(f"{'Removed' if undo else 'Recorded'} the mark, which touches {touched} measured segments of line {line!r}.")
+
+
+def recompute(config: ConfigOption = DEFAULT_CONFIG, log: LogOption = DEFAULT_LOG) -> None:
+    """Apply the present calibration and limits to the whole log."""
+    from railedge.edge.log.database import open_log
+    from railedge.edge.log.derived import rebuild_all
+    from railedge.edge.service.installation import load_installation
+
+    rules = load_installation(config, None).rules
+    with closing(open_log(log)) as db:
+        tell(f"Rebuilt the histories of {rebuild_all(db, rules):,} segments.")

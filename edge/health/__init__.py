@@ -1,0 +1,1 @@
+"""Features to the comprehensive health indicator (CHI)."""

@@ -1,0 +1,1 @@
+"""The SQLite log: stored facts, and the values derived from them."""

@@ -1,0 +1,134 @@
+"""Writing and reading the log's facts: acquisitions, passes and marks."""
+
+import sqlite3
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from railedge.edge.health.chi_fit import Rig
+from railedge.edge.log.database import from_blob, to_blob, upsert
+from railedge.edge.measurements.measure import Measurement
+from railedge.edge.passes.rail_pass import Pass, Segment
+from railedge.edge.predictions.facts import Mark, PassFacts
+from railedge.edge.quality import join_reasons
+from railedge.edge.stored import Record
+
+Stored = TypeVar("Stored", bound=Record)
+
+# A failure is a spot. Grinding renews a segment only if it covers at least half of it.
+MARK_APPLIES = """
+    marks.line = segments.line AND marks.rail = segments.rail
+    AND min(to_m, end_m) - max(from_m, start_m) >= CASE kind WHEN 'failed' THEN 1e-9 ELSE (end_m - start_m) / 2 END
+"""
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    id: int
+    start_s: float
+    simulated: bool
+
+
+class FactStore:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        self._records: dict[str, Any] = {}
+
+    def keep_record(self, record: Record, graph: bytes | None = None) -> None:
+        self.db.execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", (record.id, record.model_dump_json(), graph))
+
+    def record(self, record_id: str, model: type[Stored]) -> Stored:
+        if record_id not in self._records:
+            row = self.db.execute("SELECT json FROM records WHERE id = ?", (record_id,)).fetchone()
+            self._records[record_id] = model.model_validate_json(row["json"])
+        record: Stored = self._records[record_id]
+        return record
+
+    def graph(self, record_id: str) -> bytes:
+        return bytes(self.db.execute("SELECT graph FROM records WHERE id = ?", (record_id,)).fetchone()[0])
+
+    def acquisition(self, car: str, key: str, start_s: float, *, is_guess: bool) -> tuple[int, float]:
+        """Its id and its start. A stated start replaces the stored one, and a guessed one does not."""
+        self.db.execute("INSERT OR IGNORE INTO acquisitions VALUES (NULL, ?, ?, ?)", (car, key, start_s))
+        if not is_guess:
+            self.db.execute("UPDATE acquisitions SET start_s = ? WHERE car = ? AND key = ?", (start_s, car, key))
+        row = self.db.execute("SELECT id, start_s FROM acquisitions WHERE car = ? AND key = ?", (car, key)).fetchone()
+        return row["id"], row["start_s"]
+
+    def segment_id(self, segment: Segment) -> int:
+        query = "SELECT id FROM segments WHERE line = ? AND rail = ? AND start_m = ? AND end_m = ?"
+        row = self.db.execute(query, segment).fetchone()
+        return int(row["id"]) if row else upsert(self.db, "segments", segment._asdict())
+
+    def find_pass(self, acquisition: Acquisition, rail_pass: Pass) -> sqlite3.Row | None:
+        row: sqlite3.Row | None = self.db.execute(
+            "SELECT id, segment_id, rig_id, bundle_id, network_life FROM passes "
+            "WHERE acquisition_id = ? AND first_sample = ? AND rail = ?",
+            (acquisition.id, rail_pass.first_index, rail_pass.segment.rail),
+        ).fetchone()
+        return row
+
+    def put_pass(
+        self, pass_id: int | None, acquisition: Acquisition, segment_id: int, rail_pass: Pass, facts: PassFacts
+    ) -> int:
+        row = {
+            "id": pass_id,
+            "acquisition_id": acquisition.id,
+            "first_sample": rail_pass.first_index,
+            "rail": rail_pass.segment.rail,
+            "segment_id": segment_id,
+            "time_s": facts.time_s,
+            "rig_id": facts.rig.id,
+            "side": facts.side,
+            "simulated": acquisition.simulated,
+            "direction": rail_pass.direction,
+            "speed_mps": rail_pass.speed_mps,
+            "ground_speed_mps": facts.ground_speed_mps,
+            "faults": join_reasons(facts.faults),
+            "bundle_id": facts.bundle_id,
+            "network_life": facts.network_life,
+        }
+        return upsert(self.db, "passes", row | _measurement_columns(facts.measurement))
+
+    def passes(self, segment_id: int) -> dict[int, PassFacts]:
+        """By id, in time order. Ties go by content, so that the order of analysis does not matter."""
+        rows = self.db.execute(
+            "SELECT passes.* FROM passes JOIN acquisitions ON acquisitions.id = acquisition_id "
+            "WHERE segment_id = ? ORDER BY time_s, car, key, first_sample",
+            (segment_id,),
+        )
+        return {row["id"]: self._facts(row) for row in rows.fetchall()}
+
+    def marks(self, segment_id: int) -> list[Mark]:
+        rows = self.db.execute(
+            f"SELECT DISTINCT time_s, kind FROM segments JOIN marks ON {MARK_APPLIES} "
+            "WHERE segments.id = ? ORDER BY time_s, kind",
+            (segment_id,),
+        )
+        return [Mark(*row) for row in rows]
+
+    def _facts(self, row: sqlite3.Row) -> PassFacts:
+        measurement = None
+        if row["features"] is not None:
+            spectrum = None if row["spectrum"] is None else from_blob(row["spectrum"])
+            measurement = Measurement(from_blob(row["features"]), spectrum, row["wavelength_mm"], row["prominence_db"])
+        return PassFacts(
+            time_s=row["time_s"],
+            rig=self.record(row["rig_id"], Rig),
+            side=row["side"],
+            ground_speed_mps=row["ground_speed_mps"],
+            faults=tuple(filter(None, row["faults"].split(";"))),
+            measurement=measurement,
+            bundle_id=row["bundle_id"],
+            network_life=row["network_life"],
+        )
+
+
+def _measurement_columns(measurement: Measurement | None) -> dict[str, Any]:
+    if measurement is None:
+        return {}
+    return {
+        "features": to_blob(measurement.features),
+        "spectrum": to_blob(measurement.spectrum),
+        "wavelength_mm": measurement.wavelength_mm,
+        "prominence_db": measurement.prominence_db,
+    }

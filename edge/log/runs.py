@@ -1,0 +1,98 @@
+"""How a run is going: its counters, its latency and its events."""
+
+import sqlite3
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from railedge.edge.log.database import upsert
+from railedge.edge.times import format_time
+
+STAGES = ("wait", "decode", "cut", "measure", "life", "history")
+_RECENT_PASSES = 10_000
+_SILENT_S = 10.0  # the daemon reports several times a second
+
+
+class RunStatus(BaseModel):
+    source: str
+    deadline_ms: float
+    backend: str = "none"
+    fallback_reason: str | None = None
+    samples_received: int = 0
+    samples_lost: int = 0
+    frames_rejected: int = 0
+    passes: int = 0
+    deadline_misses: int = 0
+    max_latency_ms: float | None = None
+
+
+@dataclass
+class Timing:
+    """The stages add up to the latency. `wait` is time in the queue and behind other passes."""
+
+    latency_ms: float = 0.0
+    wait_ms: float = 0.0
+    decode_ms: float = 0.0
+    cut_ms: float = 0.0
+    measure_ms: float = 0.0
+    life_ms: float = 0.0
+    history_ms: float = 0.0
+
+
+class RunLog:
+    def __init__(self, db: sqlite3.Connection, status: RunStatus, *, is_live: bool) -> None:
+        self.status = status
+        self._db, self._is_live = db, is_live
+        self._id: int | None = None
+        self.save()
+
+    def save(self, *, ended: bool = False) -> None:
+        row = {"id": self._id, "is_live": self._is_live, "updated_s": time.time(), "ended": ended}
+        self._id = upsert(self._db, "runs", row | {"status": self.status.model_dump_json()})
+
+    def add_event(self, kind: str, message: str) -> None:
+        upsert(self._db, "events", {"run_id": self._id, "time_s": time.time(), "kind": kind, "message": message})
+
+    def add_timing(self, pass_id: int, timing: Timing) -> bool:
+        """Holds the pass against the deadline, and returns whether it missed."""
+        status = self.status
+        missed = timing.latency_ms > status.deadline_ms
+        status.passes += 1
+        status.deadline_misses += missed
+        status.max_latency_ms = max(status.max_latency_ms or 0.0, timing.latency_ms)
+        upsert(self._db, "timings", {"pass_id": pass_id, "run_id": self._id, "missed": missed, **asdict(timing)})
+        return missed
+
+
+def read_status(db: sqlite3.Connection) -> dict[str, Any]:
+    """The running daemon's status, or else the latest run's."""
+    run = db.execute(
+        "SELECT *, NOT ended AND updated_s > ? AS running FROM runs ORDER BY is_live AND running DESC, id DESC LIMIT 1",
+        (time.time() - _SILENT_S,),
+    ).fetchone()
+    status = RunStatus.model_validate_json(run["status"]) if run else RunStatus(source="", deadline_ms=0)
+    run_id = run["id"] if run else None
+    columns = ", ".join(f"{name}_ms" for name in ("latency", *STAGES))
+    query = f"SELECT {columns} FROM timings WHERE run_id = ? ORDER BY pass_id DESC LIMIT {_RECENT_PASSES}"
+    timings = np.array([tuple(row) for row in db.execute(query, (run_id,))])
+    spreads = [_spread(timings[:, column] if len(timings) else []) for column in range(1 + len(STAGES))]
+    events = db.execute("SELECT * FROM events WHERE run_id = ? ORDER BY id DESC LIMIT 5", (run_id,)).fetchall()
+    return {
+        "running": bool(run and run["running"]),
+        "updated": format_time(run["updated_s"]) if run else None,
+        **status.model_dump(exclude={"max_latency_ms"}),
+        "latency_ms": spreads[0] | {"max": status.max_latency_ms and round(status.max_latency_ms, 3)},
+        "stages_ms": dict(zip(STAGES, spreads[1:], strict=True)),
+        "events": [
+            {"time": format_time(event["time_s"]), "kind": event["kind"], "message": event["message"]}
+            for event in reversed(events)
+        ],
+    }
+
+
+def _spread(values: Any) -> dict[str, float | None]:
+    levels = np.percentile(values, [50, 99, 100]).round(3).tolist() if len(values) else [None] * 3
+    return dict(zip(("p50", "p99", "max"), levels, strict=True))

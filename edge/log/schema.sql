@@ -1,0 +1,123 @@
+-- Facts: what was measured and what was done to the rail. Times are seconds since 1970, UTC.
+
+CREATE TABLE acquisitions (
+    id INTEGER PRIMARY KEY,
+    car TEXT NOT NULL,
+    key TEXT NOT NULL,  -- a hash of a file's content, or a random name for a live stream
+    start_s REAL NOT NULL,
+    UNIQUE (car, key)
+);
+
+CREATE TABLE segments (
+    id INTEGER PRIMARY KEY,
+    line TEXT NOT NULL,
+    rail TEXT NOT NULL,
+    start_m REAL NOT NULL,
+    end_m REAL NOT NULL,
+    UNIQUE (line, start_m, end_m, rail)
+);
+
+-- Rigs, rules and bundle manifests as JSON, named by their content. A manifest comes with its trend
+-- graph, so that the log can rebuild a history with no other file.
+CREATE TABLE records (
+    id TEXT PRIMARY KEY,
+    json TEXT NOT NULL,
+    graph BLOB
+);
+
+CREATE TABLE passes (
+    id INTEGER PRIMARY KEY,
+    acquisition_id INTEGER NOT NULL REFERENCES acquisitions,
+    first_sample INTEGER NOT NULL,
+    rail TEXT NOT NULL,
+    segment_id INTEGER NOT NULL REFERENCES segments,
+    time_s REAL NOT NULL,
+    rig_id TEXT NOT NULL REFERENCES records,
+    side TEXT NOT NULL,
+    simulated INTEGER NOT NULL,
+    direction INTEGER NOT NULL,
+    speed_mps REAL,
+    ground_speed_mps REAL,
+    faults TEXT NOT NULL,
+    features BLOB,  -- arrays are little-endian float32
+    spectrum BLOB,
+    wavelength_mm REAL,
+    prominence_db REAL,
+    bundle_id TEXT REFERENCES records,
+    network_life REAL,
+    UNIQUE (acquisition_id, first_sample, rail)
+);
+CREATE INDEX passes_by_segment ON passes (segment_id, time_s);
+
+CREATE TABLE marks (
+    line TEXT NOT NULL,
+    rail TEXT NOT NULL,
+    from_m REAL NOT NULL,
+    to_m REAL NOT NULL,
+    time_s REAL NOT NULL,
+    kind TEXT NOT NULL,
+    PRIMARY KEY (line, rail, from_m, to_m, time_s, kind)
+) WITHOUT ROWID;
+
+-- Derived from the facts in time order, and rebuilt when they or the rules change.
+
+CREATE TABLE derived (
+    pass_id INTEGER PRIMARY KEY REFERENCES passes,
+    rules_id TEXT NOT NULL REFERENCES records,
+    calibration_id TEXT,
+    life INTEGER NOT NULL,
+    life_ended INTEGER NOT NULL,
+    quality TEXT NOT NULL,
+    unavailable TEXT NOT NULL,
+    chi_pass REAL,
+    chi REAL,
+    corrugated INTEGER,
+    life_left REAL,
+    forecast TEXT,  -- a JSON array, one CHI for each step ahead
+    step_s REAL NOT NULL,
+    days_to_limit_low REAL,
+    days_to_limit REAL,
+    days_to_limit_high REAL
+);
+
+CREATE TABLE histories (
+    segment_id INTEGER PRIMARY KEY REFERENCES segments,
+    basis TEXT NOT NULL,
+    state TEXT NOT NULL
+);
+
+CREATE VIEW forecasts AS
+SELECT pass_id, step.key + 1 AS steps_ahead, time_s + (step.key + 1) * step_s AS time_s, step.value AS chi
+FROM derived JOIN passes ON passes.id = pass_id, json_each(forecast) AS step;
+
+-- How each run went.
+
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY,
+    is_live INTEGER NOT NULL,
+    updated_s REAL NOT NULL,
+    ended INTEGER NOT NULL,
+    status TEXT NOT NULL  -- JSON
+);
+
+CREATE TABLE timings (
+    pass_id INTEGER PRIMARY KEY REFERENCES passes,
+    run_id INTEGER NOT NULL REFERENCES runs,
+    latency_ms REAL NOT NULL,
+    missed INTEGER NOT NULL,
+    wait_ms REAL NOT NULL,
+    decode_ms REAL NOT NULL,
+    cut_ms REAL NOT NULL,
+    measure_ms REAL NOT NULL,
+    life_ms REAL NOT NULL,
+    history_ms REAL NOT NULL
+);
+CREATE INDEX timings_by_run ON timings (run_id);
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL REFERENCES runs,
+    time_s REAL NOT NULL,
+    kind TEXT NOT NULL,
+    message TEXT NOT NULL
+);

@@ -1,0 +1,1 @@
+"""A pass to its spectrum, band levels and features."""

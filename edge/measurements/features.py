@@ -1,0 +1,90 @@
+"""The 26 features of a pass. Frequencies are in cycles per point."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pywt
+
+from railedge.firmware_bridge.blocks import Array
+
+_TINY = 1e-30
+_WAVELET = pywt.Wavelet("db4")
+
+
+class Feature(NamedTuple):
+    name: str
+    gain_power: int  # a gain of g multiplies the feature by g to this power
+    is_logged: bool = True  # the CHI takes the logarithm of its size
+
+
+FEATURES = (
+    Feature("maximum", 1),
+    Feature("minimum", 1),
+    Feature("peak_to_peak", 1),
+    Feature("mean", 1, is_logged=False),
+    Feature("mean_absolute", 1),
+    Feature("rms", 1),
+    Feature("standard_deviation", 1),
+    Feature("variance", 2),
+    Feature("root_amplitude", 1),
+    Feature("skewness", 0, is_logged=False),
+    Feature("kurtosis", 0),
+    Feature("shape_factor", 0),
+    Feature("crest_factor", 0),
+    Feature("impulse_factor", 0),
+    Feature("clearance_factor", 0),
+    Feature("mean_spectral_amplitude", 1),
+    Feature("spectral_centroid", 0),
+    Feature("rms_frequency", 0),
+    Feature("spectral_spread", 0),
+    Feature("spectral_entropy", 0),
+    Feature("wavelet_energy_a4", 2),
+    Feature("wavelet_energy_d4", 2),
+    Feature("wavelet_energy_d3", 2),
+    Feature("wavelet_energy_d2", 2),
+    Feature("wavelet_energy_d1", 2),
+    Feature("wavelet_entropy", 0),
+)
+FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
+
+
+def extract_features(signal: Array, power: Array) -> Array:
+    """`power` is the signal's power spectrum, which the caller needs too."""
+    signal = signal.astype(np.float64)
+    return np.array([*_in_time(signal), *_in_frequency(power), *_in_wavelets(signal)], dtype=np.float32)
+
+
+def _in_time(signal: Array) -> list[float]:
+    count = len(signal)
+    high, low, mean = float(signal.max()), float(signal.min()), float(signal.sum()) / count
+    size = np.abs(signal)
+    mean_absolute = float(size.sum()) / count + _TINY
+    root_amplitude = (float(np.sqrt(size).sum()) / count) ** 2 + _TINY
+    centred = signal - mean
+    squares = centred * centred
+    variance = float(squares.sum()) / count + _TINY
+    rms, peak = math.sqrt(variance + mean**2), max(high, -low)
+    skewness = float(squares @ centred) / count / variance**1.5
+    kurtosis = float(squares @ squares) / count / variance**2
+    levels = [high, low, high - low, mean, mean_absolute, rms, math.sqrt(variance), variance, root_amplitude]
+    ratios = [rms / mean_absolute, peak / rms, peak / mean_absolute, peak / root_amplitude]
+    return [*levels, skewness, kurtosis, *ratios]
+
+
+def _in_frequency(power: Array) -> list[float]:
+    frequency = np.arange(len(power)) * (0.5 / (len(power) - 1))
+    shares = power / (power.sum() + _TINY)
+    centroid, mean_square = float(frequency @ shares), float((frequency * frequency) @ shares)
+    spread = math.sqrt(max(mean_square - centroid**2, 0.0))
+    return [float(np.sqrt(power).mean()), centroid, math.sqrt(mean_square), spread, _entropy(shares)]
+
+
+def _in_wavelets(signal: Array) -> list[float]:
+    bands = pywt.wavedec(signal, _WAVELET, mode="periodization", level=4)
+    energies = np.array([band @ band for band in bands]) / len(signal)
+    return [*energies, _entropy(energies / (energies.sum() + _TINY))]
+
+
+def _entropy(shares: Array) -> float:
+    return -float(shares @ np.log(shares + _TINY))

@@ -1,0 +1,78 @@
+"""Power by wavelength: the spectrum that the log keeps, its bands and its peak."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from railedge.firmware_bridge.blocks import Array
+
+BANDS_MM = {"10-30": (10, 30), "30-100": (30, 100), "100-300": (100, 300), "300-1000": (300, 1000)}
+LONGEST_MM = 1000.0
+SHORTEST_MM = 10.0
+# Anti-alias filters roll off above rate / 2.56, so no wave is trusted with fewer samples than this.
+SAMPLES_PER_WAVE = 2.56
+
+# Twelfths of an octave from 1,122 mm down to 8.9 mm, with 300 mm and 30 mm as edges, so that the
+# bins add up to whole bands and to third octaves. The edges are in cycles per metre.
+BIN_EDGES = 10.0 ** (np.arange(-2, 83) / 40)
+BIN_EDGES[[23, 63]] = 1000 / 300, 1000 / 30
+BIN_CENTRES = np.sqrt(BIN_EDGES[:-1] * BIN_EDGES[1:])
+BAND_BINS = np.array([(1000 / long < BIN_CENTRES) & (1000 / short > BIN_CENTRES) for short, long in BANDS_MM.values()])
+
+
+class Peak(NamedTuple):
+    cycles: float  # in one pass
+    prominence_db: float
+
+
+@lru_cache(maxsize=8)
+def _taper(points: int) -> Array:
+    """Flat but for its very ends, so that damage anywhere in the segment counts alike."""
+    ramp = np.clip(np.minimum(np.arange(points), np.arange(points)[::-1]) / (0.02 * points), 0, 1)
+    taper = np.sin(np.pi / 2 * ramp) ** 2
+    return np.asarray((taper / np.sqrt(np.mean(taper**2))).astype(np.float32))
+
+
+def power_spectrum(signal: Array) -> Array:
+    """Mean square in each line, along the last axis. Line n has n cycles in the pass."""
+    points = signal.shape[-1]
+    lines = fft.rfft(signal * _taper(points))
+    return np.asarray((np.square(lines.real) + np.square(lines.imag)).astype(np.float64) * (2 / points**2))
+
+
+def bin_power(power: Array, length_m: float, highest_per_m: float) -> Array:
+    """Mean square in each bin, or NaN where the sampling cannot support the bin."""
+    bins = np.diff(_power_below(power, BIN_EDGES * length_m))
+    bins[(BIN_EDGES[1:] > highest_per_m * 1.000001) | (BIN_EDGES[:-1] * length_m < 1.5)] = np.nan
+    return bins.astype(np.float32)
+
+
+def band_rms(bins: Array) -> Array:
+    """By band, along the last axis. NaN where any of a band's bins is."""
+    return np.asarray(np.sqrt(np.where(BAND_BINS, bins[..., None, :], 0.0).sum(axis=-1, dtype=np.float64)))
+
+
+def find_peak(power: Array, lowest: float, highest: float) -> Peak | None:
+    """The strongest sixth of an octave between two lines, and its height over the two octaves around it."""
+    if highest < 2 * lowest:
+        return None
+    centres = lowest * 2 ** (np.arange(int(48 * np.log2(highest / lowest)) + 1) / 48)
+    half_widths = np.maximum(0.06 * centres, 1.0)
+    inside = _power_below(power, centres + half_widths) - _power_below(power, centres - half_widths)
+    level = inside * centres / half_widths
+    top = int(level.argmax())
+    if not level[top] > 0:
+        return None
+    cycles = float(centres[top])
+    for _ in range(2):  # the strongest window has a pure tone at its edge, so it is centred again
+        reach = 0.06 * cycles + 1.5
+        lines = np.arange(max(1, int(cycles - reach)), min(len(power), int(cycles + reach) + 2))
+        cycles = float(lines @ power[lines] / power[lines].sum())
+    around = np.sort(level[max(0, top - 48) : top + 49])
+    return Peak(cycles, float(10 * np.log10(level[top] / max(around[len(around) // 2], 1e-6 * level[top]))))
+
+
+def _power_below(power: Array, cycles: Array) -> Array:
+    return np.asarray(np.interp(cycles, np.arange(len(power)) + 0.5, np.cumsum(power)))

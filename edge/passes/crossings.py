@@ -1,0 +1,82 @@
+"""Splitting positioned samples wherever a sensor passes from one segment into another."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from railedge.edge.passes.samples import Samples
+
+_EDGE_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """An unbroken stay in one segment."""
+
+    number: int  # the segment starts at number × its length
+    samples: Samples  # only both ends, when it is overlong
+    overlong: bool
+    before: Samples | None
+    after: Samples | None
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.samples.position_m[-1] >= self.samples.position_m[0] else -1
+
+    def ends(self, low_m: float, high_m: float) -> tuple[int, int]:
+        """How many of the segment's ends were reached, and how many were missed by a leap."""
+        position_m = self.samples.position_m
+        if len(position_m) < 2 * _EDGE_SAMPLES:
+            return 0, 0
+        entry_m, exit_m = (low_m, high_m)[:: self.direction]
+        reached = leapt = 0
+        for boundary_m, edge_m, neighbour in (
+            (entry_m, position_m[:_EDGE_SAMPLES], self.before),
+            (exit_m, position_m[: -_EDGE_SAMPLES - 1 : -1], self.after),
+        ):
+            tolerance_m = 2 * abs(edge_m[-1] - edge_m[0]) / (_EDGE_SAMPLES - 1) + 0.002
+            if abs(edge_m[0] - boundary_m) <= tolerance_m:
+                reached += 1
+            elif neighbour is not None and abs(edge_m[0] - neighbour.position_m[0]) > tolerance_m:
+                leapt += 1
+        return reached, leapt
+
+
+class CrossingSplitter:
+    def __init__(self, segment_m: float, offset_m: float, longest_samples: int) -> None:
+        self._segment_m, self._offset_m, self._longest = segment_m, offset_m, longest_samples
+        self._number: int | None = None
+        self._parts: list[Samples] = []
+        self._count = 0
+        self._before: Samples | None = None
+
+    def push(self, samples: Samples) -> list[Crossing]:
+        if not len(samples):
+            return []
+        numbers = np.floor((samples.position_m + self._offset_m) / self._segment_m)
+        cuts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(samples)]
+        crossings = []
+        for start, stop in pairwise(cuts):
+            if int(numbers[start]) != self._number:
+                crossings += self.finish(after=samples[start : start + 1])
+                self._number = int(numbers[start])
+            self._keep(samples[start:stop])
+        return crossings
+
+    def finish(self, after: Samples | None = None) -> list[Crossing]:
+        if self._number is None:
+            return []
+        samples = Samples.join(self._parts)
+        crossing = Crossing(self._number, samples, self._count > self._longest, self._before, after)
+        self._number, self._parts, self._count = None, [], 0
+        if len(samples) > 1:  # a lone sample is a corrupted position
+            self._before = samples[-1:]
+        return [crossing]
+
+    def _keep(self, samples: Samples) -> None:
+        self._parts.append(samples)
+        self._count += len(samples)
+        if self._count > self._longest:  # a parked car must not fill the memory
+            kept = Samples.join(self._parts)
+            self._parts = [Samples.join([kept[:_EDGE_SAMPLES], kept[-_EDGE_SAMPLES:]])]

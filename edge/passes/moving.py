@@ -1,0 +1,141 @@
+"""Passes of a moving car: each crossing of a segment, resampled by distance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from railedge.edge import quality
+from railedge.edge.config import Config
+from railedge.edge.passes.crossings import Crossing, CrossingSplitter
+from railedge.edge.passes.holes import find_holes
+from railedge.edge.passes.interpolation import PositionInterpolator
+from railedge.edge.passes.rail_pass import Pass, Segment
+from railedge.edge.passes.resampling import Motion, resample
+from railedge.edge.passes.samples import Samples
+from railedge.firmware_bridge.blocks import Array
+from railedge.firmware_bridge.settings import Rail
+
+_LARGEST_SPEED_RATIO = 2.0
+_LARGEST_MISFIT = 0.04  # of a segment's length
+_OTHER_RAIL = {"left": "right", "right": "left"}
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """One crossing by the sensors that share an offset along the car."""
+
+    crossing: Crossing
+    faults: tuple[str, ...]
+    ground_speed_mps: float | None = None
+    waveform: Array | None = None
+
+
+class MovingCutter:
+    """Sensors at each offset cross a segment at their own time. A pass waits for all of its rail's."""
+
+    def __init__(self, config: Config) -> None:
+        self.inferred_lost = 0
+        self._config, self._track, self._rate_hz = config, config.track, config.sensor.rate_hz
+        self._facing = 1 if config.position.facing == "up" else -1
+        self._offsets_m = [channel.offset_m * self._facing for channel in config.sensor.channels]
+        longest = round(self._track.segment_m / (self._track.min_speed_kmh / 3.6) * self._rate_hz)
+        self._interpolator = PositionInterpolator(self._rate_hz)
+        self._splitters = {
+            offset_m: CrossingSplitter(self._track.segment_m, offset_m, max(longest, 64))
+            for offset_m in self._offsets_m
+        }
+        self._channels = {
+            side: [number for number, channel in enumerate(config.sensor.channels) if channel.rail == side]
+            for side in config.sides
+        }
+        self._reach = (max(self._offsets_m) - min(self._offsets_m)) // self._track.segment_m + 2
+        self._waiting: dict[tuple[Rail, int, int], dict[float, _Piece]] = {}
+
+    def push(self, samples: Samples) -> list[Pass]:
+        return self._assemble(self._split([self._interpolator.push(samples)]))
+
+    def finish(self) -> list[Pass]:
+        crossings = self._split(self._interpolator.finish())
+        crossings += [(at_m, last) for at_m, splitter in self._splitters.items() for last in splitter.finish()]
+        return self._assemble(crossings)
+
+    def _split(self, parts: list[Samples]) -> list[tuple[float, Crossing]]:
+        return [
+            (offset_m, crossing)
+            for part in parts
+            for offset_m, splitter in self._splitters.items()
+            for crossing in splitter.push(part)
+        ]
+
+    def _assemble(self, crossings: list[tuple[float, Crossing]]) -> list[Pass]:
+        passes = []
+        for offset_m, crossing in sorted(crossings, key=lambda pair: pair[1].samples.index[-1]):
+            if (piece := self._cut(offset_m, crossing)) is None:
+                continue
+            for side, channels in self._channels.items():
+                needed = {self._offsets_m[channel] for channel in channels}
+                if offset_m in needed:
+                    key = (side, crossing.number, crossing.direction)
+                    self._waiting.setdefault(key, {})[offset_m] = piece
+                    if len(self._waiting[key]) == len(needed):
+                        passes.append(self._pass(side, self._waiting.pop(key), piece))
+            self._waiting = {
+                key: pieces
+                for key, pieces in self._waiting.items()
+                if abs(key[1] - crossing.number) <= self._reach and key[2] == crossing.direction
+            }
+        return passes
+
+    def _cut(self, offset_m: float, crossing: Crossing) -> _Piece | None:
+        """None for a segment that was entered but not crossed."""
+        samples, track = crossing.samples, self._track
+        has_hole = not crossing.overlong and self._has_hole(crossing, count=offset_m == self._offsets_m[0])
+        start_m = crossing.number * track.segment_m - offset_m
+        reached, leapt = crossing.ends(start_m, start_m + track.segment_m)
+        if not reached or reached + leapt < 2:
+            return None
+        if crossing.overlong:
+            return _Piece(crossing, (quality.TOO_SLOW,))
+        if has_hole or leapt:
+            return _Piece(crossing, (quality.GAP,))
+        motion = Motion.through(samples.position_m)
+        speeds_mps = motion.steps_m * crossing.direction * self._rate_hz
+        speed_mps = float(speeds_mps.mean())
+        is_steady = speeds_mps.max() <= _LARGEST_SPEED_RATIO * speeds_mps.min()
+        if not is_steady or motion.worst_misfit_m > _LARGEST_MISFIT * track.segment_m:
+            return _Piece(crossing, (quality.UNSTEADY_SPEED,), speed_mps)
+        accel = np.ascontiguousarray(samples.accel_ms2.T)
+        accel[np.ptp(accel, axis=1) == 0] = 0.0  # a stuck channel must stay exactly flat
+        waveform = resample(accel, motion, start_m, track.segment_m / track.points, track.points)
+        return _Piece(crossing, (), speed_mps, waveform)
+
+    def _has_hole(self, crossing: Crossing, *, count: bool) -> bool:
+        samples = crossing.samples
+        has_hole, lost = find_holes(samples.reported_m, samples.after_noise, self._rate_hz)
+        if count and crossing.before is not None and len(samples) > 1:
+            # The step into the segment belongs to no pass, but what it lost is still counted.
+            entry = Samples.join([crossing.before, samples[:64]])
+            inside = find_holes(entry.reported_m[1:], entry.after_noise[1:], self._rate_hz)[1]
+            lost += max(0, find_holes(entry.reported_m, entry.after_noise, self._rate_hz)[1] - inside)
+        self.inferred_lost += lost * count
+        return has_hole or not samples.is_unbroken
+
+    def _pass(self, side: Rail, pieces: dict[float, _Piece], last: _Piece) -> Pass:
+        own = [(channel, pieces[self._offsets_m[channel]]) for channel in self._channels[side]]
+        faults = tuple(dict.fromkeys(fault for _, piece in own for fault in piece.faults))
+        rows = [piece.waveform[channel] for channel, piece in own if piece.waveform is not None]
+        first, track = own[0][1], self._track
+        number = first.crossing.number
+        rail = side if self._facing > 0 else _OTHER_RAIL[side]
+        reported_mps = None if first.crossing.overlong else first.crossing.samples.reported_speed_mps
+        return Pass(
+            segment=Segment(track.line, rail, *(round(n * track.segment_m, 3) for n in (number, number + 1))),
+            side=side,
+            first_index=int(min(piece.crossing.samples.index[0] for _, piece in own)),
+            direction=first.crossing.direction,
+            speed_mps=first.ground_speed_mps if reported_mps is None else reported_mps,
+            ground_speed_mps=first.ground_speed_mps,
+            arrived_ns=last.crossing.samples.last_arrived_ns,
+            faults=faults,
+            waveform=None if faults else np.stack(rows),
+        )

@@ -1,0 +1,70 @@
+"""Samples on their way to a pass, with all that is known of each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from railedge.firmware_bridge.blocks import Array, SampleBlock
+
+# The columns of `Samples.notes`. One array keeps slicing and joining cheap for small blocks.
+_INDEX, _REPORTED, _POSITION, _SPEED, _NOISE, _ARRIVED = range(6)
+
+
+@dataclass(frozen=True)
+class Samples:
+    accel_ms2: Array
+    notes: Array
+
+    @classmethod
+    def of(cls, block: SampleBlock, arrived_ns: int) -> "Samples":
+        notes = np.zeros((6, len(block)))
+        notes[_INDEX] = np.arange(block.first_index, block.end_index)
+        notes[_REPORTED] = notes[_POSITION] = np.nan if block.chainage_m is None else block.chainage_m
+        notes[_SPEED] = np.nan if block.speed_mps is None else np.abs(block.speed_mps)
+        notes[_NOISE, 0] = block.after_noise
+        notes[_ARRIVED] = arrived_ns
+        return cls(block.accel_ms2, notes)
+
+    @classmethod
+    def join(cls, parts: list["Samples"]) -> "Samples":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            np.concatenate([part.accel_ms2 for part in parts]), np.concatenate([part.notes for part in parts], axis=1)
+        )
+
+    def __len__(self) -> int:
+        return len(self.accel_ms2)
+
+    def __getitem__(self, part: slice) -> "Samples":
+        return Samples(self.accel_ms2[part], self.notes[:, part])
+
+    @property
+    def index(self) -> Array:
+        return np.asarray(self.notes[_INDEX])
+
+    @property
+    def reported_m(self) -> Array:
+        """The position as it was sent, which may move in steps."""
+        return np.asarray(self.notes[_REPORTED])
+
+    @property
+    def position_m(self) -> Array:
+        return np.asarray(self.notes[_POSITION])
+
+    @property
+    def after_noise(self) -> Array:
+        return np.asarray(self.notes[_NOISE] > 0)
+
+    @property
+    def last_arrived_ns(self) -> int:
+        return int(self.notes[_ARRIVED, -1])
+
+    @property
+    def reported_speed_mps(self) -> float | None:
+        speed_mps = float(self.notes[_SPEED].mean())
+        return None if np.isnan(speed_mps) else speed_mps
+
+    @property
+    def is_unbroken(self) -> bool:
+        return bool(self.index[-1] - self.index[0] == len(self) - 1)

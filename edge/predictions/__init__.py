@@ -1,0 +1,1 @@
+"""A segment's passes, in time order, to lives, smoothed values and forecasts."""

@@ -1,0 +1,43 @@
+"""Smoothing by steps of time, so that a shuttle and a monthly car give histories of one kind."""
+
+from statistics import median
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from railedge.firmware_bridge.blocks import Array
+
+SMOOTHING = 0.3
+MAX_WINDOW = 64
+
+
+class StepSeries(BaseModel):
+    """The EWMA of each step's median. It keeps only what the next value and a forecast need."""
+
+    origin_s: float = 0.0
+    steps: list[int] = Field(default_factory=list)
+    smoothed: list[float] = Field(default_factory=list)
+    open_values: list[float] = Field(default_factory=list)  # of the latest step
+
+    def add(self, time_s: float, value: float, step_s: float) -> float:
+        """Takes values in time order, and returns the smoothed one as of `time_s`."""
+        if not self.steps:
+            self.origin_s = time_s
+        # Steps are centred on the first pass, so regular visits never straddle an edge.
+        step = round((time_s - self.origin_s) / step_s)
+        if not self.steps or step != self.steps[-1]:
+            self.steps = [*self.steps[-MAX_WINDOW:], step]
+            self.smoothed = [*self.smoothed[-MAX_WINDOW:], 0.0]
+            self.open_values = []
+        self.open_values.append(value)
+        level = median(self.open_values)
+        if len(self.steps) > 1:
+            # The past fades with every step that went by, visited or not.
+            level += (self.smoothed[-2] - level) * (1 - SMOOTHING) ** (step - self.steps[-2])
+        self.smoothed[-1] = level
+        return level
+
+    def window(self, length: int) -> Array:
+        """The latest steps. Missed ones are interpolated, and a young series repeats its first."""
+        wanted = np.arange(self.steps[-1] - length + 1, self.steps[-1] + 1)
+        return np.interp(wanted, self.steps, self.smoothed).astype(np.float32)

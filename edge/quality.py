@@ -1,0 +1,31 @@
+"""The words that say why a cell of the results is empty. docs/results.md explains each."""
+
+from collections.abc import Iterable
+
+OK = "ok"
+
+# The pass itself cannot be measured.
+GAP = "gap"
+TOO_SLOW = "too_slow"
+UNSTEADY_SPEED = "unsteady_speed"
+DEAD_CHANNEL = "dead_channel"
+
+# It was measured, but a fit or a network does not apply to it.
+NO_BASELINE = "no_baseline"
+OTHER_SENSORS = "other_sensors"
+UNCALIBRATED_SPEED = "uncalibrated_speed"
+UNTRAINED_SPEED = "untrained_speed"
+NETWORK_FAILED = "network_failed"
+
+# The installation cannot give these cells for any such pass. They go in `unavailable`.
+LOW_RATE = "low_rate"
+NO_SPEED = "no_speed"
+NO_RESPONSE = "no_response"
+NO_LIMIT = "no_limit"
+NO_LIFE_MODEL = "no_life_model"
+NO_TREND_MODEL = "no_trend_model"
+OTHER_CHI_FIT = "other_chi_fit"
+
+
+def join_reasons(reasons: Iterable[str]) -> str:
+    return ";".join(dict.fromkeys(reasons))

@@ -1,0 +1,103 @@
+"""A bundle: a folder with a manifest, plain ONNX graphs, and reference inputs and outputs."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from railedge.edge.config import Config
+from railedge.edge.health.chi_fit import ANY_CAR, ChiFit
+from railedge.edge.predictions.steps import MAX_WINDOW
+from railedge.edge.stored import Record, VersionedRecord, read_record
+from railedge.firmware_bridge.blocks import Array
+from railedge.firmware_bridge.errors import RailedgeError
+
+MANIFEST = "manifest.json"
+INPUT, OUTPUT = "input", "output"
+Domain = Literal["rail", "simulated", "bearings"]
+_REMEDY = "Copy the bundle again, or make it again with `railedge export`."
+
+
+class StoredFile(Record):
+    name: str = Field(pattern=r"^\w[\w.]*$")
+    sha256: str
+
+    @classmethod
+    def of(cls, name: str, content: bytes) -> "StoredFile":
+        return cls(name=name, sha256=hashlib.sha256(content).hexdigest())
+
+
+class NetworkEntry(Record):
+    graphs: dict[Literal["fp32"], StoredFile] = Field(min_length=1)  # by precision
+    reference: StoredFile  # .npz of inputs, and of PyTorch's outputs for them
+
+
+class TrendEntry(NetworkEntry):
+    window: int = Field(ge=1, le=MAX_WINDOW)
+    horizon: PositiveInt
+    step_s: PositiveFloat
+
+
+class Manifest(VersionedRecord):
+    version: int = 1
+    domain: Domain
+    chi: ChiFit
+    life: NetworkEntry | None = None
+    trend: TrendEntry | None = None
+
+    @property
+    def networks(self) -> dict[str, NetworkEntry]:
+        return {name: entry for name, entry in (("life", self.life), ("trend", self.trend)) if entry}
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    files: dict[str, bytes]
+
+    def graph(self, network: str) -> bytes:
+        return self.files[self.manifest.networks[network].graphs["fp32"].name]
+
+    def reference(self, network: str) -> tuple[Array, Array]:
+        arrays = np.load(io.BytesIO(self.files[self.manifest.networks[network].reference.name]))
+        return arrays[INPUT], arrays[OUTPUT]
+
+    def require_fit_for(self, config: Config) -> None:
+        rig, domain = self.manifest.chi.rig, self.manifest.domain
+        if rig.layout.id != config.layout.id:
+            raise RailedgeError(
+                f"{self.folder} was made for other sensors: {rig.layout}. The config gives {config.layout}. "
+                "Correct the config, or train on this car's log."
+            )
+        if domain == "simulated" and not config.track.simulated:
+            raise RailedgeError(
+                f"{self.folder} was trained on simulated track, and says nothing of real rail. "
+                "If this feed is simulated too, set track.simulated = true."
+            )
+        if rig.car not in (config.sensor.car, ANY_CAR):
+            raise RailedgeError(
+                f"{self.folder} was trained on the acceleration of car {rig.car!r}, and serves no other. "
+                f"This is car {config.sensor.car!r}. Train on its own log."
+            )
+
+
+def load_bundle(folder: Path) -> Bundle:
+    if not (folder / MANIFEST).is_file():
+        cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        raise RailedgeError(f"{folder} is not a bundle: {cause}. Give the folder that `railedge export` wrote.")
+    manifest = read_record(folder / MANIFEST, Manifest, _REMEDY)
+    files = {}
+    for entry in manifest.networks.values():
+        for stored in (*entry.graphs.values(), entry.reference):
+            path = folder / stored.name
+            if not path.is_file():
+                raise RailedgeError(f"{path} is missing from the bundle. {_REMEDY}")
+            files[stored.name] = path.read_bytes()
+            if StoredFile.of(stored.name, files[stored.name]).sha256 != stored.sha256:
+                raise RailedgeError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
+    return Bundle(folder, manifest, files)

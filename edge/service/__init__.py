@@ -1,0 +1,1 @@
+"""The pipeline and its two sources: a port and files."""

@@ -1,0 +1,92 @@
+"""What the stored formats share: versions, identities and atomic replacement."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.settings_file import describe_invalid
+
+
+class Record(BaseModel):
+    """An immutable value that is stored as JSON and named by its content."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).hexdigest()[:12]
+
+
+class VersionedRecord(Record):
+    """A subclass gives the version that it writes as the default."""
+
+    version: int
+
+
+Versioned = TypeVar("Versioned", bound=VersionedRecord)
+
+
+def refuse_newer(what: str, found: int, known: int) -> None:
+    if found > known:
+        raise RailedgeError(
+            f"{what} has format version {found}, and this railedge reads up to {known}. Upgrade railedge."
+        )
+
+
+def read_record(path: Path, model: type[Versioned], remedy: str) -> Versioned:
+    return parse_record(path.read_bytes(), str(path), model, remedy)
+
+
+def parse_record(text: str | bytes, source: str, model: type[Versioned], remedy: str) -> Versioned:
+    try:
+        content = json.loads(text)
+        if isinstance(content, dict) and isinstance(content.get("version"), int):
+            refuse_newer(source, content["version"], model.model_fields["version"].default)
+        return model.model_validate(content)
+    except ValueError as error:
+        cause = describe_invalid(error) if isinstance(error, ValidationError) else str(error)
+        raise RailedgeError(f"{source} is damaged ({cause}). {remedy}") from None
+
+
+def write_record(path: Path, record: Record) -> None:
+    replace_file(path, record.model_dump_json(indent=1).encode() + b"\n")
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft to write. After a power cut, `path` is either the old file or the new one."""
+    if path.exists() and not path.is_file():
+        raise RailedgeError(f"cannot write {path}: it is not a plain file. Name a file.")
+    target = path.resolve()  # a link keeps pointing at it
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        yield draft
+        _sync(draft)
+        draft.replace(target)
+        _sync(target.parent)
+    except OSError as error:
+        raise RailedgeError(f"cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,21 @@
+"""Times as users type and read them."""
+
+from datetime import datetime, timezone
+
+from railedge.firmware_bridge.errors import RailedgeError
+
+
+def parse_time(text: str) -> float:
+    """ISO 8601 to seconds since 1970. A time with no zone is UTC."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper().replace("Z", "+00:00"))
+        time_s = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    except ValueError:
+        raise RailedgeError(f"{text!r} is not an ISO 8601 time. Write 2026-03-14 or 2026-03-14T09:30:00Z.") from None
+    if not 0 <= time_s < 1e10:
+        raise RailedgeError(f"the year in {text!r} is out of range. Use 1970 to 2285.")
+    return time_s
+
+
+def format_time(time_s: float) -> str:
+    return datetime.fromtimestamp(time_s, timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
