@@ -1,0 +1,1 @@
+"""Checkpoints to bundles, bundles to engines, and the demo."""

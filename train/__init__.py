@@ -1,0 +1,1 @@
+"""The workstation: data sets, the simulator, networks and evaluation."""

@@ -1,0 +1,1 @@
+"""Whole lives, read from logs and bearing folders."""

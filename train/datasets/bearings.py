@@ -1,0 +1,30 @@
+"""A PHM 2012 bearing folder as a life."""
+
+from pathlib import Path
+
+from railedge.edge.health.chi_fit import ANY_CAR, Rig
+from railedge.edge.measurements.measure import measure
+from railedge.edge.passes.fixed import centre_window
+from railedge.edge.passes.layout import PassLayout
+from railedge.firmware_bridge.recordings import phm2012
+from railedge.train.datasets.life import Dataset, Life, Visit
+
+# Both of the rig's accelerometers measure across the rolling contact, as a vertical one does on rail.
+# So both take a channel's default axis, and both are fused.
+_LAYOUT = PassLayout(
+    rate_hz=phm2012.RATE_HZ,
+    points=phm2012.WINDOW_SAMPLES,
+    spacing_mm=None,
+    axes=("vertical", "vertical"),
+    mounts=("axle_box", "axle_box"),
+)
+
+
+def read_bearing(folder: Path) -> Dataset:
+    """The folder's last file is taken for the end of life."""
+    snapshots, visits = phm2012.snapshots(folder), []
+    for snapshot in snapshots:
+        waveform = centre_window(snapshot.read())
+        visits.append(Visit(snapshot.age_s, "left", None, measure(waveform, _LAYOUT, None).features, waveform))
+    life = Life(folder.resolve().name, visits, start_s=0.0, end_s=snapshots[-1].age_s)
+    return Dataset([life], Rig(car=ANY_CAR, layout=_LAYOUT), "bearings", phm2012.interval_s(snapshots))

@@ -1,0 +1,50 @@
+"""Any mix of logs and bearing folders as one data set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.recordings import phm2012
+from railedge.train.datasets.bearings import read_bearing
+from railedge.train.datasets.life import Dataset
+from railedge.train.datasets.logs import read_log
+
+
+def load_dataset(paths: Sequence[Path]) -> Dataset:
+    sources = [source for path in paths for source in _sources(path)]
+    parts = []
+    for source in sources:
+        tell(f"Reading {source}")
+        parts.append(read_bearing(source) if source.is_dir() else read_log(source))
+        if (parts[-1].rig.id, parts[-1].domain, parts[-1].step_s) != (
+            parts[0].rig.id,
+            parts[0].domain,
+            parts[0].step_s,
+        ):
+            raise RailedgeError(
+                f"{source} ({describe(parts[-1])}) does not go with {sources[0]} ({describe(parts[0])}). "
+                "Train on them apart."
+            )
+    # The same life given twice would count twice.
+    return replace(parts[0], lives=list({life.key: life for part in parts for life in part.lives}.values()))
+
+
+def describe(dataset: Dataset) -> str:
+    car = f"car {dataset.rig.car!r}, " * bool(dataset.rig.car)
+    return f"{dataset.domain}, {car}steps of {dataset.step_s:g} s, {dataset.rig.layout}"
+
+
+def _sources(path: Path) -> list[Path]:
+    if not path.exists():
+        raise RailedgeError(f"{path} does not exist.")
+    if path.is_dir():
+        folders = [path, *sorted(child for child in path.iterdir() if child.is_dir())]
+        if bearings := [folder for folder in folders if phm2012.snapshots(folder)]:
+            return bearings
+        raise RailedgeError(f"{path} holds no acc_N.csv files. Give a log, or PHM 2012 bearing folders.")
+    with path.open("rb") as file:
+        if file.read(6) != b"SQLite":
+            raise RailedgeError(f"{path} is not a log. Unpack an archive, or `railedge analyze` a recording, first.")
+    return [path]

@@ -1,0 +1,1 @@
+"""Lives to a CHI fit and trained networks."""

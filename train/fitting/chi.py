@@ -1,0 +1,70 @@
+"""Fitting the CHI on whole lives. The fit is then frozen, so no pass is judged by its own future."""
+
+from pathlib import Path
+
+import numpy as np
+
+from railedge.edge.health.chi_fit import ANY_SIDE, ChiFit, fit_chi, usual_speed_range
+from railedge.edge.runtimes.bundle import Domain
+from railedge.edge.stored import VersionedRecord, read_record, write_record
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.options import tell
+from railedge.train.datasets.life import Dataset
+from railedge.train.datasets.load import describe
+from railedge.train.fitting.screening import Scores, screen
+
+CHI_FILE = "chi.json"
+_HEALTHY_PASSES = 5
+_FEWEST_PASSES = 10
+
+
+class ChiCheckpoint(VersionedRecord):
+    version: int = 1
+    domain: Domain
+    fit: ChiFit
+    scores: dict[str, Scores]
+    lives: tuple[str, ...]
+
+    def select(self, dataset: Dataset) -> Dataset:
+        """The passes that this fit, and the networks beside it, can serve."""
+        if dataset.domain != self.domain or not self.fit.serves(dataset.rig, ANY_SIDE):
+            raise RailedgeError(
+                f"the data ({describe(dataset)}) is not what this folder's models were made on "
+                f"({self.domain}, {self.fit.rig.layout}). Use another folder."
+            )
+        return dataset.within(self.fit.speed_range_mps)
+
+
+def train_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
+    speeds = usual_speed_range([visit.speed_mps for life in dataset.lives for visit in life.visits])
+    lives = [life for life in dataset.within(speeds).lives if life.start_s is not None]
+    lives = [life for life in lives if len(life.visits) >= _FEWEST_PASSES]
+    if not lives:
+        raise RailedgeError(
+            f"the CHI needs a life with a known start and {_FEWEST_PASSES} passes at one speed, and there is none. "
+            "Record each start with `railedge mark ground` or `renewed`."
+        )
+    # Where some lives reached their end, those that merely stayed healthy would only blur the scores.
+    worn = [life for life in lives if life.end_s is not None] or lives
+    scores, directions = screen([life.features for life in worn])
+    healthy = np.concatenate([life.features[:_HEALTHY_PASSES] for life in lives])
+    fit = fit_chi(
+        {ANY_SIDE: healthy}, directions, dataset.rig, speeds, np.concatenate([life.features for life in worn])
+    )
+    checkpoint = ChiCheckpoint(domain=dataset.domain, fit=fit, scores=scores, lives=tuple(life.key for life in lives))
+    folder.mkdir(parents=True, exist_ok=True)
+    write_record(folder / CHI_FILE, checkpoint)
+    return checkpoint
+
+
+def load_chi(folder: Path) -> ChiCheckpoint:
+    if not (folder / CHI_FILE).is_file():
+        raise RailedgeError(f"{folder} has no {CHI_FILE}. Give the folder that `railedge train` wrote.")
+    return read_record(folder / CHI_FILE, ChiCheckpoint, "Run `railedge train chi` again.")
+
+
+def ensure_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
+    if (folder / CHI_FILE).exists():
+        return load_chi(folder)
+    tell(f"{folder} has no CHI fit yet, so one is made from the same lives.")
+    return train_chi(dataset, folder)

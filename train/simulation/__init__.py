@@ -1,0 +1,1 @@
+"""A physical track and car with known truth."""

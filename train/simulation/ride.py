@@ -1,0 +1,98 @@
+"""Driving a simulated car over a simulated line, and what its sensors then read."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from railedge.edge.config import Config
+from railedge.firmware_bridge.blocks import Array, SampleBlock, Stream
+from railedge.firmware_bridge.settings import STANDARD_GRAVITY, Rail
+from railedge.train.simulation.car import Car
+from railedge.train.simulation.track import MARGIN_M, RAILS, SHORTEST_WAVE_M, SPACING_M, Track, random_roughness
+
+_RUN_UP_M = 10.0
+_WANDER_M = 60.0
+_BLOCK_SAMPLES = 8192
+
+
+def steady_trip(from_m: float, to_m: float, speed_kmh: float, rate_hz: float, sway: float = 0.03) -> Array:
+    """The chainage at each sample. The speed drifts by `sway`, as a driver's does."""
+    speed_mps, distance_m = speed_kmh / 3.6, abs(to_m - from_m) + 2 * _RUN_UP_M
+    time_s = np.arange(int(distance_m / speed_mps / (1 - sway) * rate_hz)) / rate_hz
+    travelled_m = np.cumsum(speed_mps * (1 + sway * np.sin(2 * np.pi * time_s / 17))) / rate_hz
+    return from_m + math.copysign(1, to_m - from_m) * (travelled_m[travelled_m < distance_m] - _RUN_UP_M)
+
+
+@dataclass(frozen=True)
+class Ride:
+    track: Track
+    car: Car
+    config: Config
+    scatter_db: float = 1.0  # wheels never take quite the same line twice
+
+    def blocks(self, chainage_m: Array, day: float, seed: int, start_s: float | None = None) -> Iterator[SampleBlock]:
+        speed_mps = np.abs(np.gradient(chainage_m)) * self.config.sensor.rate_hz
+        whole = SampleBlock(
+            Stream(counted=True, start_s=start_s, simulated=True),
+            0,
+            self.acceleration(chainage_m, day, seed),
+            chainage_m.round(4),
+            speed_mps.astype(np.float32) if self.config.position.speed_column else None,
+        )
+        for start in range(0, len(whole), _BLOCK_SAMPLES):
+            yield whole.part(start, start + _BLOCK_SAMPLES)
+
+    def acceleration(self, chainage_m: Array, day: float, seed: int) -> Array:
+        """Sample × channel. It is worked out at a higher rate and then filtered, as a converter does."""
+        rng, rate_hz = np.random.default_rng([seed, 4]), self.config.sensor.rate_hz
+        factor = math.ceil(2 * np.abs(np.diff(chainage_m)).max() / SHORTEST_WAVE_M + 0.01)
+        count, length = len(chainage_m), fft.next_fast_len(len(chainage_m), real=True)
+        path_m = np.interp(np.arange(count * factor) / factor, np.arange(count), chainage_m)
+        ramp = np.clip(
+            np.minimum(np.arange(len(path_m)), np.arange(len(path_m))[::-1]) / (0.1 * rate_hz * factor), 0, 1
+        )
+        fade = np.sin(np.pi / 2 * ramp) ** 4
+        frequency_hz = fft.rfftfreq(length, 1 / rate_hz)
+        anti_alias = np.sin(np.pi / 2 * np.clip((0.5 - frequency_hz / rate_hz) / 0.09, 0, 1)) ** 2
+        to_accel = -((2 * np.pi * frequency_hz) ** 2) * anti_alias * 1e-6 / factor
+        surfaces = {rail: self._surface_um(rail, day, rng) for rail in RAILS}
+        facing = 1 if self.config.position.facing == "up" else -1
+        channels = []
+        for channel in self.config.sensor.channels:
+            side = RAILS.index(channel.rail)
+            at_m = path_m + facing * channel.offset_m
+            rail_um = _sample(surfaces[RAILS[side if facing > 0 else 1 - side]], (at_m + MARGIN_M) / SPACING_M)
+            contact_um = rail_um + self._wheel_um(side, channel.offset_m, at_m + seed % 97)
+            lines = fft.rfft(contact_um * fade, length * factor)[: len(frequency_hz)]
+            accel = fft.irfft(lines * to_accel * self.car.response(frequency_hz, channel.axis, channel.mount), length)
+            gravity = STANDARD_GRAVITY * (channel.axis == "vertical")
+            channels.append(accel[:count] + gravity + rng.normal(0, self.car.noise_ms2, count))
+        return np.column_stack(channels).astype(np.float32)
+
+    def _surface_um(self, rail: Rail, day: float, rng: np.random.Generator) -> Array:
+        surface = self.track.surface_um(rail, day)
+        knots = np.arange(0, len(surface) + _WANDER_M / SPACING_M, _WANDER_M / SPACING_M)
+        # Between knots the interpolation loses a third of the variance, which 1.22 puts back.
+        gain_db = np.interp(np.arange(len(surface)), knots, rng.normal(0, 1.22 * self.scatter_db, len(knots)))
+        return self._through_contact(surface * (10 ** (gain_db / 20)).astype(np.float32), SPACING_M)
+
+    def _wheel_um(self, side: int, offset_m: float, rolled_m: Array) -> Array:
+        rng = np.random.default_rng([self.car.seed, side, round(abs(offset_m) * 1000), offset_m < 0])
+        points = 4096
+        spacing_m = np.pi * self.car.wheel_diameter_m / points
+        tread = self._through_contact(random_roughness(points, spacing_m, self.car.wheel_roughness_db, rng), spacing_m)
+        return _sample(tread, rolled_m / spacing_m)
+
+    def _through_contact(self, profile: Array, spacing_m: float) -> Array:
+        wavenumbers = fft.rfftfreq(len(profile), spacing_m)
+        gain = self.car.contact_filter(wavenumbers) * (wavenumbers < 1 / SHORTEST_WAVE_M)
+        return fft.irfft(fft.rfft(profile) * gain.astype(np.float32), len(profile))
+
+
+def _sample(periodic: Array, at: Array) -> Array:
+    below = np.floor(at).astype(int)
+    share = at - below
+    return np.asarray(periodic.take(below, mode="wrap") * (1 - share) + periodic.take(below + 1, mode="wrap") * share)

@@ -1,0 +1,105 @@
+"""A simulated line: the profile of each rail on any day, and the truth about it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from railedge.edge.measurements.spectrum import BANDS_MM
+from railedge.firmware_bridge.blocks import Array
+from railedge.firmware_bridge.settings import Rail
+from railedge.train.simulation.damage import Patch
+
+SPACING_M = 0.001
+MARGIN_M = 40.0  # of rail beyond each end, for the run-up and for sensors along the car
+RAILS: tuple[Rail, Rail] = ("left", "right")
+SHORTEST_WAVE_M = 0.008
+
+# ISO 3095:2013, in dB re 1 µm for each third of an octave, as the CNOSSOS-EU tables give it.
+_ISO_3095_MM = (3.15, 31.5, 40, 400, 2000)
+_ISO_3095_DB = (-11.0, -5.0, -3.2, 17.1, 17.1)
+
+
+def random_roughness(points: int, spacing_m: float, level_db: float, rng: np.random.Generator) -> Array:
+    """A periodic profile in µm, with the shape of the ISO 3095 curve."""
+    wavenumbers = np.maximum(fft.rfftfreq(points, spacing_m), 1e-9)
+    third_octave_db = np.interp(np.log(1000 / wavenumbers), np.log(_ISO_3095_MM), _ISO_3095_DB) + level_db
+    line_power = 10 ** (third_octave_db / 10) / (0.2308 * wavenumbers * points * spacing_m)
+    line_power[(wavenumbers < 0.3) | (wavenumbers > 1 / SHORTEST_WAVE_M)] = 0
+    lines = np.sqrt(line_power / 2) * points * np.exp(2j * np.pi * rng.random(len(wavenumbers)))
+    return fft.irfft(lines.astype(np.complex64), points)
+
+
+@dataclass(frozen=True)
+class Grinding:
+    day: float
+    from_m: float
+    to_m: float
+
+
+class Track:
+    """Chainage runs from 0 to `length_m`. Profiles are in µm."""
+
+    def __init__(
+        self,
+        length_m: float,
+        seed: int,
+        patches: Sequence[Patch] = (),
+        grindings: Sequence[Grinding] = (),
+        joint_every_m: float | None = 100.0,
+    ) -> None:
+        rng = np.random.default_rng([seed, 3])
+        self.length_m, self.patches, self.grindings = length_m, patches, grindings
+        points = fft.next_fast_len(round((length_m + 2 * MARGIN_M) / SPACING_M), real=True)
+        level_db = rng.uniform(-1, 5)
+        self._background = {rail: random_roughness(points, SPACING_M, level_db, rng) for rail in RAILS}
+        self._shapes = [patch.shape(SPACING_M, rng) for patch in patches]
+        self._joints = {rail: _joints(points, joint_every_m, rng) for rail in RAILS}
+
+    def roughness_um(self, rail: Rail, day: float) -> Array:
+        """What a measurement should find, which leaves out the joints."""
+        profile = self._background[rail].copy()
+        for patch, shape in zip(self.patches, self._shapes, strict=True):
+            if patch.rail == rail:
+                rms_um = np.full(len(shape), patch.rms_um(day), np.float32)
+                for grinding in sorted(self.grindings, key=lambda grinding: grinding.day):
+                    if grinding.day <= day:
+                        first, last = (
+                            max(0, round((m - patch.start_m) / SPACING_M)) for m in (grinding.from_m, grinding.to_m)
+                        )
+                        rms_um[first:last] = patch.rms_um(day, grinding.day)
+                profile[point_at(patch.start_m) :][: len(shape)] += shape * rms_um
+        return profile
+
+    def surface_um(self, rail: Rail, day: float) -> Array:
+        """What the wheel runs over."""
+        return self.roughness_um(rail, day) + self._joints[rail]
+
+    def true_rms_um(self, rail: Rail, day: float, segment_m: float) -> dict[str, Array]:
+        """By band, for each whole segment."""
+        profile = self.roughness_um(rail, day)
+        lines, wavenumbers = fft.rfft(profile), fft.rfftfreq(len(profile), SPACING_M)
+        count, points = int(self.length_m // segment_m), round(segment_m / SPACING_M)
+        truth = {}
+        for band, (short_mm, long_mm) in BANDS_MM.items():
+            banded = fft.irfft(
+                lines * ((wavenumbers >= 1000 / long_mm) & (wavenumbers < 1000 / short_mm)), len(profile)
+            )
+            truth[band] = np.sqrt(np.square(banded[point_at(0) :][: count * points]).reshape(count, -1).mean(axis=1))
+        return truth
+
+
+def point_at(chainage_m: float) -> int:
+    return round((chainage_m + MARGIN_M) / SPACING_M)
+
+
+def _joints(points: int, every_m: float | None, rng: np.random.Generator) -> Array:
+    """Dipped joints and welds: a cusp some tenths of a millimetre deep."""
+    profile = np.zeros(points, np.float32)
+    if every_m:
+        for centre in range(int(rng.uniform(1, every_m) / SPACING_M), points - 1000, round(every_m / SPACING_M)):
+            reach = round(rng.uniform(0.1, 0.4) / SPACING_M)
+            cusp = np.square(1 - np.abs(np.arange(-reach, reach)) / reach)
+            profile[centre - reach : centre + reach] -= rng.uniform(100, 400) * cusp
+    return profile
