@@ -19,6 +19,7 @@ class Gpu:
     trt: Any
     cuda: Any
     logger: Any  # TensorRT keeps the first logger that it is given, for the whole process
+    context: Any  # the primary one, kept for good: pycuda's detach() would leave it pushed
     identity: str  # an engine serves only the TensorRT version and the device that built it
 
 
@@ -39,4 +40,4 @@ def find_gpu() -> Gpu:
     cuda.init()
     device = cuda.Device(0)
     identity = "TensorRT {} on {} (SM {}.{})".format(trt.__version__, device.name(), *device.compute_capability())
-    return Gpu(trt, cuda, trt.Logger(trt.Logger.ERROR), identity)
+    return Gpu(trt, cuda, trt.Logger(trt.Logger.ERROR), device.retain_primary_context(), identity)

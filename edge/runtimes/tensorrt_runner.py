@@ -14,8 +14,7 @@ from railedge.firmware_bridge.blocks import Array
 
 class TensorRtRunner:
     def __init__(self, plan: bytes, gpu: Gpu) -> None:
-        self._cuda = gpu.cuda
-        self._context = gpu.cuda.Device(0).retain_primary_context()
+        self._cuda, self._context = gpu.cuda, gpu.context
         self._host: dict[str, Array] = {}
         self._device: dict[str, Any] = {}
         self._runtime = self._engine = self._execution = self._stream = None
@@ -44,7 +43,6 @@ class TensorRtRunner:
                 buffer.free()
             self._host, self._device = {}, {}
             self._execution = self._engine = self._runtime = self._stream = None  # released in this order
-        self._context.detach()
 
     def _load(self, plan: bytes, gpu: Gpu) -> None:
         runtime = self._runtime = gpu.trt.Runtime(gpu.logger)

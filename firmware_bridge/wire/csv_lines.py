@@ -7,9 +7,8 @@ import numpy as np
 from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_CHAINAGE_M, Array, SampleBlock, Stream
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings
-from railedge.firmware_bridge.wire.csv_table import CsvTable, is_number, separator_of, split_cells
+from railedge.firmware_bridge.wire.csv_table import MAX_LINE_BYTES, CsvTable, is_number, separator_of, split_cells
 
-MAX_LINE_BYTES = 4096
 _MISFITS_BEFORE_REFUSAL = 50
 _LINES_PER_RETRY = 64
 _MAX_SPEED_MPS = 200.0
@@ -92,7 +91,7 @@ class CsvDecoder:
         if self._is_header(names):
             self._header = names
             return False
-        if 2 * sum(map(is_number, cells)) < max(1, sum(map(bool, cells))) or text.startswith("#"):
+        if sum(map(is_number, cells)) < min(2, len(self._wanted)) or text.startswith("#"):
             self._headings = names if any(names) else self._headings
             self.rejected += not self._from_file
             return False

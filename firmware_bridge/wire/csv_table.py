@@ -9,6 +9,7 @@ import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
 
+MAX_LINE_BYTES = 4096
 NEWLINE = ord("\n")
 _SPACES = re.compile(rb"[ \t]+")
 _EDGE_SPACES = re.compile(rb"(?m)^ | $")
@@ -47,12 +48,13 @@ class CsvTable:
     def parse_all(self, text: bytes) -> Array | None:
         """The wanted cells of tidied lines, or None if any line needs a closer look."""
         codes = np.frombuffer(text, np.uint8)
-        marks = codes[(codes == ord(self.separator)) | (codes == NEWLINE)]
+        marks_at = np.flatnonzero((codes == ord(self.separator)) | (codes == NEWLINE))
+        line_ends = marks_at[self.width - 1 :: self.width]
         # Each line must have its own cells: a short line and a long one could cancel in a total.
         lines = text.count(b"\n")
-        if len(marks) != lines * self.width or (marks[self.width - 1 :: self.width] != NEWLINE).any():
+        if len(marks_at) != lines * self.width or (codes[line_ends] != NEWLINE).any():
             return None
-        if not text.strip():
+        if not text.strip() or np.diff(line_ends, prepend=-1).max() > MAX_LINE_BYTES + 1:
             return None
         try:
             values = np.loadtxt(
