@@ -1,19 +1,36 @@
 """railedge.toml: the car, the line and the limits."""
 
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from railedge.edge.passes.layout import PassLayout
+from railedge.edge.passes.layout import PassLayout, Rig
 from railedge.firmware_bridge.settings import Channel, FeedSettings, Rail
 from railedge.firmware_bridge.settings_file import Section, read_settings
 
+Band = Literal["10-30", "30-100", "100-300", "300-1000"]
 DAY_S = 86_400.0
 _POINTS_PER_PASS = range(256, 200_001)
 
 
+class CarSettings(Section):
+    name: str = Field(default="car", min_length=1)
+    load: str = Field(default="usual", min_length=1)
+    wheel_load_kn: float = Field(default=50.0, ge=1, le=250)
+
+
+class TrackForm(Section):
+    name: str = Field(min_length=1)
+    from_m: float
+    to_m: float
+
+
 class TrackSettings(Section):
     line: str = Field(default="line", min_length=1)
+    down_line: str | None = Field(default=None, min_length=1)
+    forms: tuple[TrackForm, ...] = ()
     segment_m: float = Field(default=25.0, ge=2, le=500)
     spacing_mm: float = Field(default=5.0, ge=0.5, le=15)
     min_speed_kmh: float = Field(default=10.0, ge=1)
@@ -30,15 +47,19 @@ class TrackSettings(Section):
     def points(self) -> int:
         return round(self.segment_m * 1000 / self.spacing_mm)
 
+    def form_at(self, chainage_m: float) -> str:
+        within = (form for form in self.forms if (form.from_m <= chainage_m) != (form.to_m <= chainage_m))
+        return next((form.name for form in within), "plain")
+
 
 class Limits(Section):
     chi: PositiveFloat | None = None
-    rms_um: dict[str, PositiveFloat] = Field(default_factory=dict)
-    depth_um: dict[str, PositiveFloat] = Field(default_factory=dict)
+    rms_um: dict[Band, PositiveFloat] = Field(default_factory=dict)
+    depth_um: dict[Band, PositiveFloat] = Field(default_factory=dict)
 
 
 class LatencySettings(Section):
-    deadline_ms: PositiveFloat = 250.0
+    deadline_ms: PositiveFloat | None = None
 
 
 class StorageSettings(Section):
@@ -48,6 +69,7 @@ class StorageSettings(Section):
 class Config(FeedSettings):
     model_config = ConfigDict(extra="forbid")
 
+    car: CarSettings = CarSettings()
     track: TrackSettings = TrackSettings()
     limits: Limits = Limits()
     latency: LatencySettings = LatencySettings()
@@ -70,7 +92,7 @@ class Config(FeedSettings):
     def channels_on(self, side: Rail) -> list[Channel]:
         return [channel for channel in self.sensor.channels if channel.rail == side]
 
-    @property
+    @cached_property
     def layout(self) -> PassLayout:
         channels = self.channels_on(self.sides[0])
         window = self.position.window_samples if self.position.source == "fixed" else None
@@ -81,6 +103,15 @@ class Config(FeedSettings):
             axes=tuple(channel.axis for channel in channels),
             mounts=tuple(channel.mount for channel in channels),
         )
+
+    @property
+    def deadline_ms(self) -> float:
+        waits_for_fixes = self.position.source == "gnss" and not self.position.has_tacho
+        return self.latency.deadline_ms or (1500.0 if waits_for_fixes else 250.0)
+
+    @cached_property
+    def rig(self) -> Rig:
+        return Rig(car=self.car.name, layout=self.layout)
 
     @property
     def step_s(self) -> float:

@@ -9,19 +9,24 @@ GAP = "gap"
 TOO_SLOW = "too_slow"
 UNSTEADY_SPEED = "unsteady_speed"
 DEAD_CHANNEL = "dead_channel"
+DOUBTFUL_POSITION = "doubtful_position"
+CAR_CHANGED = "car_changed"
 
 # It was measured, but a fit or a network does not apply to it.
 NO_BASELINE = "no_baseline"
 OTHER_SENSORS = "other_sensors"
 UNCALIBRATED_SPEED = "uncalibrated_speed"
-UNTRAINED_SPEED = "untrained_speed"
 NETWORK_FAILED = "network_failed"
 
-# The installation cannot give these cells for any such pass. They go in `unavailable`.
+# Nothing is wrong with the pass, but the set-up or the history cannot give these cells. They go in `unavailable`.
 LOW_RATE = "low_rate"
 NO_SPEED = "no_speed"
 NO_RESPONSE = "no_response"
+UNSUPPORTED_BAND = "unsupported_band"
+NO_WAVEFORM = "no_waveform"
 NO_LIMIT = "no_limit"
+LIMIT_UNMEASURED = "limit_unmeasured"
+NO_GROWTH = "no_growth"
 NO_LIFE_MODEL = "no_life_model"
 NO_TREND_MODEL = "no_trend_model"
 OTHER_CHI_FIT = "other_chi_fit"

@@ -9,7 +9,7 @@ Array = npt.NDArray[Any]
 
 # No accelerometer reads 10,000 g. A larger number is corruption, and its powers would overflow.
 MAX_ACCEL_MS2 = 1e5
-MAX_CHAINAGE_M = 1e8
+MAX_POSITION = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class SampleBlock:
     stream: Stream
     first_index: int
     accel_ms2: Array  # float32, sample × channel, in the config's order
-    chainage_m: Array | None = None  # float64
+    position: Array | None = None  # float64: chainage in metres, or the tachometer's count
     speed_mps: Array | None = None  # float32
     after_noise: bool = False  # unreadable input came just before, and may have hidden samples
 
@@ -44,7 +44,7 @@ class SampleBlock:
             self.stream,
             self.first_index + start,
             self.accel_ms2[start:stop],
-            None if self.chainage_m is None else self.chainage_m[start:stop],
+            None if self.position is None else self.position[start:stop],
             None if self.speed_mps is None else self.speed_mps[start:stop],
             self.after_noise and start == 0,
         )

@@ -27,7 +27,6 @@ class Channel(Section):
 
 
 class SensorSettings(Section):
-    car: str = Field(default="car", min_length=1)
     format: WireFormat = "csv"
     baud: PositiveInt = 921_600
     rate_hz: float = Field(ge=10, le=200_000)
@@ -48,26 +47,53 @@ class SensorSettings(Section):
 
 
 class PositionSettings(Section):
-    source: Literal["column", "fixed"]
+    source: Literal["column", "tacho", "gnss", "fixed"]
     column: str | None = None
     unit: Literal["km", "m"] | None = None
     speed_column: str | None = None
     speed_unit: Literal["km/h", "m/s", "mph"] = "km/h"
     facing: Literal["up", "down"] = "up"
+    wheel_diameter_m: float | None = Field(default=None, ge=0.1, le=2)
+    counts_per_turn: PositiveFloat | None = None
+    counter_bits: int = Field(default=16, ge=8, le=32)
+    stations_m: tuple[float, ...] = Field(default=(), max_length=200)
+    route: str | None = None
+    route_parts: tuple[str, ...] = ()
+    widest_offset_m: PositiveFloat = 8.0
+    antenna_offset_m: float = 0.0
+    gnss_port: str | None = None
+    gnss_baud: PositiveInt = 9600
+    gnss_delay_s: float = Field(default=0.1, ge=0, le=2)
     window_samples: int | None = Field(default=None, ge=128, le=1_000_000)
     interval_s: PositiveFloat | None = None
     speed_kmh: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _check_source(self) -> "PositionSettings":
-        needed = {"column": ("column", "unit"), "fixed": ("window_samples", "interval_s")}[self.source]
+        tacho = ("column", "counts_per_turn", "wheel_diameter_m")
+        needed = {
+            "column": ("column", "unit"),
+            "tacho": tacho,
+            "gnss": ("route", *(tacho if self.column or self.counts_per_turn else ())),
+            "fixed": ("window_samples", "interval_s"),
+        }[self.source]
+        if self.stations_m and not self.has_tacho:
+            raise ValueError("stations_m needs a tachometer")
         if missing := [key for key in needed if getattr(self, key) is None]:
             raise ValueError(f'source = "{self.source}" needs {" and ".join(missing)}')
         return self
 
     @property
+    def has_tacho(self) -> bool:
+        return self.source in ("tacho", "gnss") and self.column is not None
+
+    @property
+    def facing_sign(self) -> int:
+        return 1 if self.facing == "up" else -1
+
+    @property
     def m_per_unit(self) -> float:
-        return 1000.0 if self.unit == "km" else 1.0
+        return 1000.0 if self.source == "column" and self.unit == "km" else 1.0
 
     @property
     def mps_per_speed_unit(self) -> float:
@@ -94,13 +120,13 @@ class FeedSettings(Section):
         return self
 
     @property
-    def chainage_column(self) -> str | None:
-        return self.position.column if self.position.source == "column" else None
+    def position_column(self) -> str | None:
+        return None if self.position.source == "fixed" else self.position.column
 
     @property
     def wanted_columns(self) -> list[str]:
-        """The channels, then chainage and speed where they are used."""
-        extras = [self.chainage_column, self.position.speed_column]
+        """The channels, then position and speed where they are used."""
+        extras = [self.position_column, self.position.speed_column]
         return [channel.column for channel in self.sensor.channels] + [name for name in extras if name]
 
     def elapsed_s(self, index: int) -> float:

@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from railedge.firmware_bridge.options import UnusedConfig
+from railedge.train.simulation.command import simulate
 
 app = typer.Typer()
+app.command()(simulate)
 train = typer.Typer(help="Fit the CHI and the networks on whole lives.", no_args_is_help=True)
 app.add_typer(train, name="train")
 

@@ -1,30 +1,45 @@
-"""Passes for a calibration, from recordings or from a live port."""
+"""Blocks and passes for a calibration, from recordings or from a live port."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from railedge.edge.config import Config
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.passes.rail_pass import Pass
-from railedge.edge.service.daemon import stopping_on_signals
-from railedge.firmware_bridge.blocks import SampleBlock
-from railedge.firmware_bridge.link.port import Chunk, LinkEvent, PortReader
-from railedge.firmware_bridge.wire.codec import make_decoder
+from railedge.edge.position.locator import Location
+from railedge.edge.position.survey import Survey
+from railedge.edge.service.live_feed import Arrival, open_feed
+from railedge.edge.service.recorded_runs import RecordedRun
+from railedge.firmware_bridge.options import tell
 
 
-def cut_passes(blocks: Iterable[SampleBlock], config: Config) -> Iterator[Pass]:
+def recorded_passes(run: RecordedRun, survey: Survey) -> Iterator[Pass]:
+    """An undated recording begins with its fixes."""
+    tell(f"Reading {run.recording.path}")
     cutter = None
-    for block in blocks:
+    for block in run.blocks():
         if cutter is None or block.stream is not cutter.stream:
             yield from cutter.finish() if cutter else ()
-            cutter = PassCutter(config, block.stream)
+            is_first, cutter = cutter is None, PassCutter(survey, block.stream)
+            start_s = block.stream.start_s or (run.fixes[0].time_s if run.fixes else 0.0)
+            run.guide(cutter.locator, start_s, survey.config.sensor.rate_hz, is_first=is_first)
         yield from cutter.push(block, 0)
     yield from cutter.finish() if cutter else ()
 
 
-def live_blocks(port: str, config: Config) -> Iterator[SampleBlock]:
-    """Ends at Ctrl-C, or when the port goes."""
-    reader, decoder = PortReader(port, config.sensor.baud), make_decoder(config)
-    with stopping_on_signals(reader), reader:
-        while not isinstance(item := reader.take(0.1), LinkEvent):
-            if isinstance(item, Chunk):
-                yield from decoder.feed(item.data)
+def live_passes(port: str, survey: Survey, start_m: float | None) -> Iterator[Pass]:
+    cutter = None
+    for arrival in live_arrivals(port, survey.config):
+        if cutter is None or arrival.block.stream is not cutter.stream:
+            is_first, cutter = cutter is None, PassCutter(survey, arrival.block.stream)
+            if is_first and start_m is not None:
+                cutter.locator.locate(Location(start_m))
+        arrival.guide(cutter.locator)
+        yield from cutter.push(arrival.block, arrival.arrived_ns)
+        while cutter.locator.notices:
+            tell(cutter.locator.notices.pop(0))
+
+
+def live_arrivals(port: str, config: Config) -> Iterator[Arrival]:
+    """Ends at Ctrl-C."""
+    with open_feed(port, config) as feed:
+        yield from filter(None, feed.arrivals(lambda _, message: tell(message)))

@@ -2,9 +2,18 @@
 
 import typer
 
-from railedge.edge.commands import calibrate, history, measure, read, set_up
+from railedge.edge.commands import history, measure, read, set_up
+from railedge.edge.commands.calibrate import baseline, response, sensor, wheel
 
 app = typer.Typer()
-for command in (set_up.init, measure.run, measure.analyze, read.status, read.results, history.mark, history.recompute):
+for command in (set_up.init, measure.run, measure.locate, measure.analyze, read.status, read.results):
     app.command()(command)
-app.add_typer(calibrate.app, name="calibrate")
+app.command()(history.mark)
+app.command()(history.recompute)
+
+calibrate = typer.Typer(
+    help="Fit railedge to this car. Writes calibration.json beside the config.", no_args_is_help=True
+)
+for step in (sensor.sensor, wheel.wheel, response.response, baseline.baseline):
+    calibrate.command()(step)
+app.add_typer(calibrate, name="calibrate")

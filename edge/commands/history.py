@@ -40,7 +40,7 @@ def mark(
     from railedge.edge.log.database import open_log
     from railedge.edge.log.marks import enter_mark
     from railedge.edge.predictions.facts import Mark
-    from railedge.edge.times import parse_time
+    from railedge.firmware_bridge.times import parse_time
 
     if from_m == to_m or not math.isfinite(from_m - to_m):
         raise RailedgeError("--from-m and --to-m must be two different chainages.")
@@ -56,8 +56,9 @@ def recompute(config: ConfigOption = DEFAULT_CONFIG, log: LogOption = DEFAULT_LO
     """Apply the present calibration and limits to the whole log."""
     from railedge.edge.log.database import open_log
     from railedge.edge.log.derived import rebuild_all
+    from railedge.edge.log.waveforms import existing_waveforms
     from railedge.edge.service.installation import load_installation
 
     rules = load_installation(config, None).rules
-    with closing(open_log(log)) as db:
-        tell(f"Rebuilt the histories of {rebuild_all(db, rules):,} segments.")
+    with closing(open_log(log)) as db, existing_waveforms(log) as waveforms:
+        tell(f"Rebuilt the histories of {rebuild_all(db, rules, waveforms):,} segments.")

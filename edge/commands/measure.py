@@ -1,20 +1,36 @@
-"""`run` and `analyze`."""
+"""`run`, `locate` and `analyze`."""
 
+from contextlib import closing
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from railedge.edge.commands.options import DEFAULT_LOG, BackendChoice, BackendOption, LogOption, ModelsOption
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, tell
+from railedge.edge.commands.options import (
+    DEFAULT_LOG,
+    BackendChoice,
+    BackendOption,
+    GnssOption,
+    LogOption,
+    ModelsOption,
+    StartsOption,
+)
+from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, UnusedConfig, tell
 
 if TYPE_CHECKING:
     from railedge.edge.log.runs import RunStatus
 
 
+class Facing(str, Enum):
+    UP = "up"
+    DOWN = "down"
+
+
 def run(
     port: Annotated[str, typer.Option(help="The serial port, best as /dev/serial/by-id/...")],
     models: ModelsOption = None,
+    start_m: Annotated[float | None, typer.Option(help="With a tachometer: where the car stands now.")] = None,
     backend: BackendOption = BackendChoice.AUTO,
     config: ConfigOption = DEFAULT_CONFIG,
     log: LogOption = DEFAULT_LOG,
@@ -23,27 +39,49 @@ def run(
     from railedge.edge.service.installation import load_installation
     from railedge.edge.service.start import run_daemon
 
-    _summarise(run_daemon(load_installation(config, models), port, log, backend.value), log)
+    _summarise(run_daemon(load_installation(config, models), port, log, start_m, backend.value), log)
+
+
+def locate(
+    at_m: Annotated[float, typer.Option(help="The chainage at which the car stands.")],
+    line: Annotated[str | None, typer.Option(help="Default: the line that it was on.")] = None,
+    facing: Annotated[Facing | None, typer.Option(help="up: its front points toward higher chainage.")] = None,
+    log: LogOption = DEFAULT_LOG,
+    config: UnusedConfig = None,
+) -> None:
+    """Tell the running daemon where the car is."""
+    from railedge.edge.log.database import open_log
+    from railedge.edge.log.locations import tell_daemon
+    from railedge.edge.position.locator import Location
+
+    with closing(open_log(log)) as db:
+        tell_daemon(db, Location(at_m, line, None if facing is None else 1 if facing is Facing.UP else -1))
+    tell(f"The daemon has the position {at_m:g} m.")
 
 
 def analyze(
     files: Annotated[list[Path], typer.Argument(help="CSV files, railedge recordings or bearing folders.")],
     models: ModelsOption = None,
     time: Annotated[str | None, typer.Option(help="When an undated recording began, in ISO 8601.")] = None,
+    start_m: StartsOption = None,
+    gnss: GnssOption = None,
     backend: BackendOption = BackendChoice.AUTO,
     config: ConfigOption = DEFAULT_CONFIG,
     log: LogOption = DEFAULT_LOG,
 ) -> None:
     """Measure from recordings, just as `run` would have."""
     from railedge.edge.service.installation import load_installation
-    from railedge.edge.service.start import analyze_files
-    from railedge.edge.times import parse_time
+    from railedge.edge.service.recorded_runs import open_runs
+    from railedge.edge.service.start import analyze_runs
+    from railedge.firmware_bridge.times import parse_time
 
     start_s = None if time is None else parse_time(time)
-    status = analyze_files(load_installation(config, models), files, log, start_s, backend.value)
+    installation = load_installation(config, models)
+    runs = open_runs(files, installation.site.config, start_m or (), gnss or ())
+    status = analyze_runs(installation, runs, log, start_s, backend.value)
     _summarise(status, log)
     if not status.passes:
-        tell("No whole pass was found. Check position.column and position.unit, or the recording's length.")
+        tell("No whole pass was found. Check the config's [position], and the recording's length and time.")
 
 
 def _summarise(status: "RunStatus", log: Path) -> None:

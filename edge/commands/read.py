@@ -52,26 +52,28 @@ def _describe(report: dict[str, Any]) -> str:
 def results(
     table_format: Annotated[TableFormat, typer.Option("--format")] = TableFormat.CSV,
     out: Annotated[Path | None, typer.Option(help="Default for CSV: stdout.")] = None,
+    spectrum: Annotated[bool, typer.Option("--spectrum", help="Add the third-octave roughness.")] = False,
     log: LogOption = DEFAULT_LOG,
     config: UnusedConfig = None,
 ) -> None:
     """Write the results as a table, with a row for each pass."""
     from railedge.edge.log.database import open_log
-    from railedge.edge.log.results import read_results
+    from railedge.edge.log.results import COLUMNS, SPECTRUM_COLUMNS, read_results
     from railedge.edge.log.tables import write_csv, write_parquet
     from railedge.edge.stored import replacing
 
+    columns = COLUMNS | (SPECTRUM_COLUMNS if spectrum else {})
     with closing(open_log(log)) as db:
         if out is None:
             if table_format is not TableFormat.CSV:
                 raise RailedgeError(f"--format {table_format.value} needs --out FILE.")
-            write_csv(read_results(db), sys.stdout)
+            write_csv(read_results(db, columns), columns, sys.stdout)
             return
         if out.exists() and out.samefile(log):
             raise RailedgeError(f"--out {out} would overwrite the log. Name another file.")
         with replacing(out) as draft:
             if table_format is TableFormat.PARQUET:
-                write_parquet(read_results(db), draft)
+                write_parquet(read_results(db, columns), columns, draft)
             else:
                 with draft.open("w", encoding="utf-8", newline="") as file:
-                    write_csv(read_results(db), file)
+                    write_csv(read_results(db, columns), columns, file)

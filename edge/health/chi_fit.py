@@ -18,14 +18,13 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from railedge.edge.measurements.features import FEATURE_NAMES, FEATURES
-from railedge.edge.passes.layout import PassLayout
+from railedge.edge.passes.layout import ANY_CAR, Rig
 from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 
 # Shape and spectral features take impacts for damage, so an unscreened fit uses levels alone.
 LEVEL_FEATURES = {"mean_absolute": 1, "rms": 1, "root_amplitude": 1}
 ANY_SIDE = "any"
-ANY_CAR = ""
 SPEED_TOLERANCE = 0.1
 
 _EXPLAINED_VARIANCE = 0.95
@@ -35,15 +34,9 @@ _IS_LOGGED = np.array([feature.is_logged for feature in FEATURES])
 _LOG_GAIN = np.array([feature.gain_power * feature.is_logged for feature in FEATURES])
 
 
-class Rig(Record):
-    """What measured a set of passes."""
-
-    car: str
-    layout: PassLayout
-
-
 class ChiFit(Record):
-    signal: Literal["acceleration"] = "acceleration"
+    signal: Literal["acceleration", "roughness"]
+    shortest_mm: PositiveFloat | None  # of the roughness
     rig: Rig
     speed_range_mps: tuple[float, float] | None
     features: tuple[str, ...]
@@ -74,6 +67,7 @@ class ChiFit(Record):
         return np.asarray(np.array(self.components).T * gains * np.divide(self.directions, self.scales)[:, None])
 
     def serves(self, rig: Rig, side: str) -> bool:
+        rig = rig.portable if self.shortest_mm else rig
         same_car = self.rig.car in (rig.car, ANY_CAR)
         return same_car and self.rig.layout.id == rig.layout.id and bool({side, ANY_SIDE} & set(self.centres))
 
@@ -109,6 +103,7 @@ def fit_chi(
     directions: dict[str, int],
     rig: Rig,
     speed_range_mps: tuple[float, float] | None,
+    shortest_mm: float | None = None,
     whole_lives: Array | None = None,
 ) -> ChiFit:
     """`healthy` holds pass × feature by side. The components come from `whole_lives` if given."""
@@ -131,6 +126,8 @@ def fit_chi(
     kept = int(np.searchsorted(np.cumsum(spreads) / spreads.sum(), _EXPLAINED_VARIANCE)) + 1
     components = vectors[:, :kept].T
     return ChiFit(
+        signal="roughness" if shortest_mm else "acceleration",
+        shortest_mm=shortest_mm,
         rig=rig,
         speed_range_mps=speed_range_mps,
         features=tuple(directions),

@@ -4,22 +4,33 @@ import json
 import sqlite3
 
 from railedge.edge import quality
+from railedge.edge.log.car_changes import latest_change_s, review_car
 from railedge.edge.log.database import transaction, upsert
 from railedge.edge.log.facts import FactStore
+from railedge.edge.log.waveforms import WaveformStore
+from railedge.edge.predictions.assess import reassess
+from railedge.edge.predictions.basis import Basis, Rules
 from railedge.edge.predictions.facts import PassFacts
-from railedge.edge.predictions.history import Basis, History, Result, Rules
+from railedge.edge.predictions.history import History, Result
 from railedge.edge.runtimes.bundle import Manifest
 
 
 class Deriver:
     """A pass keeps the bundle that it was measured with, whichever one is loaded later."""
 
-    def __init__(self, facts: FactStore, rules: Rules, loaded: Basis | None = None) -> None:
+    def __init__(
+        self, facts: FactStore, rules: Rules, waveforms: WaveformStore | None = None, loaded: Basis | None = None
+    ) -> None:
         self._facts, self._db, self._rules = facts, facts.db, rules
+        self._waveforms = waveforms
         self._bases: dict[str | None, Basis] = {None: Basis(rules)}
         if loaded and loaded.bundle:
             self._bases[loaded.bundle.id] = loaded
-        facts.keep_record(rules)
+        for record in (rules, *rules.responses):
+            facts.keep_record(record)
+        self._rig_id = rules.responses[0].rig.id if rules.responses else None
+        current_ids = [response.id for response in rules.responses]
+        self._responses_hold_from_s = latest_change_s(self._db, self._rig_id, current_ids) if self._rig_id else 0.0
 
     def add(self, segment_id: int, pass_id: int, facts: PassFacts) -> Result:
         """Costs the same however long the history is, unless the pass is late or the basis is new."""
@@ -35,7 +46,8 @@ class Deriver:
         return self.rebuild(segment_id)[pass_id]
 
     def rebuild(self, segment_id: int) -> dict[int, Result]:
-        passes, marks = self._facts.passes(segment_id), self._facts.marks(segment_id)
+        passes = {key: self._up_to_date(key, facts) for key, facts in self._facts.passes(segment_id).items()}
+        marks = self._facts.marks(segment_id)
         self._db.execute("DELETE FROM histories WHERE segment_id = ?", (segment_id,))
         results = {}
         # The latest pass's bundle comes last, so that its history is the one that is kept.
@@ -48,6 +60,21 @@ class Deriver:
                     self._store_result(pass_id, result, basis)
             self._store_history(segment_id, history, basis)
         return results
+
+    def review(self, since_s: float) -> bool:
+        """Whether the car seems to have changed since then. Rebuilds the histories that this bears on."""
+        segment_ids, has_changed = review_car(self._db, self._rig_id, since_s) if self._rig_id else ((), False)
+        for segment_id in segment_ids:
+            self.rebuild(segment_id)
+        return has_changed
+
+    def _up_to_date(self, pass_id: int, facts: PassFacts) -> PassFacts:
+        response = facts.response_among(self._rules.responses)
+        if response is None or response.id == facts.response_id or facts.time_s < self._responses_hold_from_s:
+            return facts
+        facts = reassess(facts, response, self._waveforms.get(pass_id, facts.time_s) if self._waveforms else None)
+        self._facts.put_roughness(pass_id, facts)
+        return facts
 
     def _basis(self, bundle_id: str | None) -> Basis:
         if bundle_id is not None and bundle_id not in self._bases:
@@ -84,11 +111,13 @@ class Deriver:
         upsert(self._db, "derived", row)
 
 
-def rebuild_all(db: sqlite3.Connection, rules: Rules) -> int:
+def rebuild_all(db: sqlite3.Connection, rules: Rules, waveforms: WaveformStore | None) -> int:
     """One segment at a time, so that a running daemon is never kept waiting long."""
-    deriver = Deriver(FactStore(db), rules)
+    deriver = Deriver(FactStore(db), rules, waveforms)
     segment_ids = [row["id"] for row in db.execute("SELECT id FROM segments")]
     for segment_id in segment_ids:
         with transaction(db):
             deriver.rebuild(segment_id)
+    with transaction(db):
+        deriver.review(0.0)
     return len(segment_ids)

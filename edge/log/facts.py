@@ -4,15 +4,18 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from railedge.edge.health.chi_fit import Rig
 from railedge.edge.log.database import from_blob, to_blob, upsert
-from railedge.edge.measurements.measure import Measurement
+from railedge.edge.measurements.measure import Measurement, Shape
+from railedge.edge.passes.layout import Rig
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.edge.predictions.facts import Mark, PassFacts
 from railedge.edge.quality import join_reasons
+from railedge.edge.roughness.estimate import Roughness
 from railedge.edge.stored import Record
 
 Stored = TypeVar("Stored", bound=Record)
+
+_ROUGHNESS_ARRAYS = ("rms_um", "depth_um", "third_octaves_db")
 
 # A failure is a spot. Grinding renews a segment only if it covers at least half of it.
 MARK_APPLIES = """
@@ -70,7 +73,7 @@ class FactStore:
     def put_pass(
         self, pass_id: int | None, acquisition: Acquisition, segment_id: int, rail_pass: Pass, facts: PassFacts
     ) -> int:
-        row = {
+        row: dict[str, Any] = {
             "id": pass_id,
             "acquisition_id": acquisition.id,
             "first_sample": rail_pass.first_index,
@@ -79,6 +82,9 @@ class FactStore:
             "time_s": facts.time_s,
             "rig_id": facts.rig.id,
             "side": facts.side,
+            "load": facts.load,
+            "form": facts.form,
+            "speed_spread": facts.speed_spread,
             "simulated": acquisition.simulated,
             "direction": rail_pass.direction,
             "speed_mps": rail_pass.speed_mps,
@@ -87,12 +93,27 @@ class FactStore:
             "bundle_id": facts.bundle_id,
             "network_life": facts.network_life,
         }
-        return upsert(self.db, "passes", row | _measurement_columns(facts.measurement))
+        if measured := facts.measurement:
+            row |= {"spectrum": to_blob(measured.spectrum), "rail_spectrum": to_blob(measured.rail_spectrum)}
+            row |= _shape_columns(measured.shape, "")
+        pass_id = upsert(self.db, "passes", row)
+        self.put_roughness(pass_id, facts)
+        return pass_id
+
+    def put_roughness(self, pass_id: int, facts: PassFacts) -> None:
+        roughness = facts.roughness
+        if roughness is None:
+            self.db.execute("DELETE FROM roughness WHERE pass_id = ?", (pass_id,))
+            return
+        row = {"pass_id": pass_id, "response_id": facts.response_id, "shortest_mm": roughness.shortest_mm}
+        arrays = {name: to_blob(getattr(roughness, name)) for name in _ROUGHNESS_ARRAYS}
+        upsert(self.db, "roughness", row | arrays | _shape_columns(roughness.shape, "rough_"))
 
     def passes(self, segment_id: int) -> dict[int, PassFacts]:
         """By id, in time order. Ties go by content, so that the order of analysis does not matter."""
         rows = self.db.execute(
-            "SELECT passes.* FROM passes JOIN acquisitions ON acquisitions.id = acquisition_id "
+            "SELECT passes.*, roughness.* FROM passes JOIN acquisitions ON acquisitions.id = acquisition_id "
+            "LEFT JOIN roughness ON pass_id = passes.id "
             "WHERE segment_id = ? ORDER BY time_s, car, key, first_sample",
             (segment_id,),
         )
@@ -107,28 +128,31 @@ class FactStore:
         return [Mark(*row) for row in rows]
 
     def _facts(self, row: sqlite3.Row) -> PassFacts:
-        measurement = None
-        if row["features"] is not None:
-            spectrum = None if row["spectrum"] is None else from_blob(row["spectrum"])
-            measurement = Measurement(from_blob(row["features"]), spectrum, row["wavelength_mm"], row["prominence_db"])
+        measurement = roughness = None
+        if shape := _shape_of(row, ""):
+            spectra = (None if row[name] is None else from_blob(row[name]) for name in ("spectrum", "rail_spectrum"))
+            measurement = Measurement(shape, *spectra)
+        if row["response_id"]:
+            rms_um, depth_um, third_octaves_db = (from_blob(row[name]) for name in _ROUGHNESS_ARRAYS)
+            roughness = Roughness(rms_um, depth_um, third_octaves_db, _shape_of(row, "rough_"), row["shortest_mm"])
+        plain = ("time_s", "side", "load", "form", "ground_speed_mps", "speed_spread", "response_id", "bundle_id")
         return PassFacts(
-            time_s=row["time_s"],
+            **{name: row[name] for name in (*plain, "network_life")},
             rig=self.record(row["rig_id"], Rig),
-            side=row["side"],
-            ground_speed_mps=row["ground_speed_mps"],
             faults=tuple(filter(None, row["faults"].split(";"))),
             measurement=measurement,
-            bundle_id=row["bundle_id"],
-            network_life=row["network_life"],
+            roughness=roughness,
+            car_changed=roughness is not None and row["car_changed_under"] == row["response_id"],
         )
 
 
-def _measurement_columns(measurement: Measurement | None) -> dict[str, Any]:
-    if measurement is None:
-        return {}
-    return {
-        "features": to_blob(measurement.features),
-        "spectrum": to_blob(measurement.spectrum),
-        "wavelength_mm": measurement.wavelength_mm,
-        "prominence_db": measurement.prominence_db,
-    }
+def _shape_columns(shape: Shape | None, prefix: str) -> dict[str, Any]:
+    columns = {**vars(shape), "features": to_blob(shape.features)} if shape else {}
+    return {prefix + name: value for name, value in columns.items()}
+
+
+def _shape_of(row: sqlite3.Row, prefix: str) -> Shape | None:
+    features, wavelength_mm, prominence_db = (
+        row[prefix + name] for name in ("features", "wavelength_mm", "prominence_db")
+    )
+    return None if features is None else Shape(from_blob(features), wavelength_mm, prominence_db)

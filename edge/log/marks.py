@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from railedge.edge.log.database import transaction
 from railedge.edge.log.derived import Deriver
 from railedge.edge.log.facts import MARK_APPLIES, FactStore
+from railedge.edge.predictions.basis import Rules
 from railedge.edge.predictions.facts import Mark
-from railedge.edge.predictions.history import Rules
 
 
 def enter_mark(
@@ -40,4 +40,6 @@ def enter_mark(
             if rules_id not in derivers:
                 derivers[rules_id] = Deriver(facts, facts.record(rules_id, Rules))
             derivers[rules_id].rebuild(segment_id)
+        for deriver in derivers.values():  # grinding may explain what was taken for a change of the car
+            deriver.review(mark.time_s)
     return len(touched)

@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from railedge.edge.log.database import upsert
-from railedge.edge.times import format_time
+from railedge.edge.passes.rail_pass import Segment
+from railedge.firmware_bridge.times import format_time
 
 STAGES = ("wait", "decode", "cut", "measure", "life", "history")
 _RECENT_PASSES = 10_000
@@ -56,15 +57,17 @@ class RunLog:
     def add_event(self, kind: str, message: str) -> None:
         upsert(self._db, "events", {"run_id": self._id, "time_s": time.time(), "kind": kind, "message": message})
 
-    def add_timing(self, pass_id: int, timing: Timing) -> bool:
-        """Holds the pass against the deadline, and returns whether it missed."""
+    def add_timing(self, pass_id: int, segment: Segment, timing: Timing) -> None:
+        """Holds the pass against the deadline."""
         status = self.status
         missed = timing.latency_ms > status.deadline_ms
         status.passes += 1
         status.deadline_misses += missed
         status.max_latency_ms = max(status.max_latency_ms or 0.0, timing.latency_ms)
         upsert(self._db, "timings", {"pass_id": pass_id, "run_id": self._id, "missed": missed, **asdict(timing)})
-        return missed
+        if missed:
+            late = f"took {timing.latency_ms:.1f} ms, over the deadline of {status.deadline_ms:g} ms"
+            self.add_event("deadline_miss", f"The pass at {segment.start_m:g} m, {segment.rail} rail, {late}.")
 
 
 def read_status(db: sqlite3.Connection) -> dict[str, Any]:
@@ -81,7 +84,7 @@ def read_status(db: sqlite3.Connection) -> dict[str, Any]:
     spreads = [_spread(timings[:, column] if len(timings) else []) for column in range(1 + len(STAGES))]
     events = db.execute("SELECT * FROM events WHERE run_id = ? ORDER BY id DESC LIMIT 5", (run_id,)).fetchall()
     return {
-        "running": bool(run and run["running"]),
+        "running": bool(run and run["is_live"] and run["running"]),
         "updated": format_time(run["updated_s"]) if run else None,
         **status.model_dump(exclude={"max_latency_ms"}),
         "latency_ms": spreads[0] | {"max": status.max_latency_ms and round(status.max_latency_ms, 3)},

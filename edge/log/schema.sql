@@ -17,7 +17,7 @@ CREATE TABLE segments (
     UNIQUE (line, start_m, end_m, rail)
 );
 
--- Rigs, rules and bundle manifests as JSON, named by their content. A manifest comes with its trend
+-- Rigs, responses, rules and bundle manifests as JSON, named by their content. A manifest comes with its trend
 -- graph, so that the log can rebuild a history with no other file.
 CREATE TABLE records (
     id TEXT PRIMARY KEY,
@@ -34,20 +34,27 @@ CREATE TABLE passes (
     time_s REAL NOT NULL,
     rig_id TEXT NOT NULL REFERENCES records,
     side TEXT NOT NULL,
+    load TEXT NOT NULL,
+    form TEXT NOT NULL,
     simulated INTEGER NOT NULL,
     direction INTEGER NOT NULL,
     speed_mps REAL,
     ground_speed_mps REAL,
+    speed_spread REAL NOT NULL,
     faults TEXT NOT NULL,
     features BLOB,  -- arrays are little-endian float32
     spectrum BLOB,
+    rail_spectrum BLOB,  -- without joints and welds
     wavelength_mm REAL,
     prominence_db REAL,
     bundle_id TEXT REFERENCES records,
     network_life REAL,
+    car_changed_under TEXT,  -- the response that the car was found to have departed from
     UNIQUE (acquisition_id, first_sample, rail)
 );
 CREATE INDEX passes_by_segment ON passes (segment_id, time_s);
+CREATE INDEX passes_by_time ON passes (time_s);
+CREATE INDEX passes_by_change ON passes (rig_id) WHERE car_changed_under IS NOT NULL;
 
 CREATE TABLE marks (
     line TEXT NOT NULL,
@@ -60,6 +67,18 @@ CREATE TABLE marks (
 ) WITHOUT ROWID;
 
 -- Derived from the facts in time order, and rebuilt when they or the rules change.
+
+CREATE TABLE roughness (
+    pass_id INTEGER PRIMARY KEY REFERENCES passes,
+    response_id TEXT NOT NULL REFERENCES records,
+    rms_um BLOB NOT NULL,
+    depth_um BLOB NOT NULL,
+    third_octaves_db BLOB NOT NULL,
+    shortest_mm REAL NOT NULL,
+    rough_features BLOB,
+    rough_wavelength_mm REAL,
+    rough_prominence_db REAL
+);
 
 CREATE TABLE derived (
     pass_id INTEGER PRIMARY KEY REFERENCES passes,
@@ -120,4 +139,13 @@ CREATE TABLE events (
     time_s REAL NOT NULL,
     kind TEXT NOT NULL,
     message TEXT NOT NULL
+);
+
+-- What `railedge locate` has said, until the daemon takes it.
+CREATE TABLE locations (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    time_s REAL NOT NULL,
+    at_m REAL NOT NULL,
+    line TEXT,
+    facing INTEGER
 );

@@ -5,6 +5,8 @@ loss leaves the shortest gap in its segment's history. Every life thins evenly, 
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from railedge.edge.log.database import from_blob, open_database, to_blob, transaction
@@ -27,6 +29,16 @@ CREATE TABLE points (pass_id INTEGER PRIMARY KEY, accel_ms2 BLOB NOT NULL);
 
 def waveform_path(log_path: Path) -> Path:
     return log_path.with_name(f"{log_path.stem}.waveforms{log_path.suffix}")
+
+
+@contextmanager
+def existing_waveforms(log_path: Path) -> Iterator["WaveformStore | None"]:
+    store = WaveformStore(log_path) if waveform_path(log_path).exists() else None
+    try:
+        yield store
+    finally:
+        if store:
+            store.close()
 
 
 class WaveformStore:

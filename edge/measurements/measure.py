@@ -1,12 +1,14 @@
-"""Everything that is measured on one pass. None of it depends on a baseline or a model."""
+"""Everything that is measured on one pass. None of it depends on a calibration or a model."""
 
 from dataclasses import dataclass
 
+import numpy as np
 from scipy import fft
 
 from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.features import extract_features
 from railedge.edge.measurements.fusion import correct_outliers, fuse
+from railedge.edge.measurements.rail_signal import rail_lines
 from railedge.edge.passes.layout import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
@@ -14,33 +16,50 @@ _FEWEST_CYCLES = 4.0
 
 
 @dataclass(frozen=True)
-class Measurement:
+class Shape:
+    """What the CHI needs of a signal, whether of acceleration or of roughness."""
+
     features: Array
-    spectrum: Array | None  # (m/s²)² in each wavelength bin, impacts included; None with no speed
     wavelength_mm: float | None
     prominence_db: float
 
 
-def measure(waveform: Array, layout: PassLayout, ground_speed_mps: float | None) -> Measurement:
+@dataclass(frozen=True)
+class Measurement:
+    shape: Shape
+    spectrum: Array | None  # (m/s²)² in each wavelength bin; None with no speed
+    rail_spectrum: Array | None  # the same without joints and welds; None at a fixed site
+
+
+def measure(
+    waveform: Array, layout: PassLayout, ground_speed_mps: float | None
+) -> tuple[Measurement, tuple[Array, float] | None]:
+    """Also gives the rail's spectral lines, which are too many to log, for the roughness."""
     vertical = waveform[layout.vertical]
     signal = fuse(vertical)
-    lowest, highest = _FEWEST_CYCLES, layout.points / spectrum.SAMPLES_PER_WAVE
-    length_m = bins = None
-    if ground_speed_mps:
-        spacing_m = layout.spacing_mm / 1000 if layout.spacing_mm else ground_speed_mps / layout.rate_hz
-        length_m = layout.points * spacing_m
-        highest_per_m = min(layout.rate_hz / spectrum.SAMPLES_PER_WAVE / ground_speed_mps, 0.5 / spacing_m)
-        bins = spectrum.bin_power(spectrum.power_spectrum(vertical).mean(axis=0), length_m, highest_per_m)
-        lowest = max(lowest, length_m * 1000 / spectrum.LONGEST_MM)
-        highest = length_m * min(highest_per_m, 1000 / spectrum.SHORTEST_MM)
-        if layout.spacing_mm:
-            signal = _keep_lines(signal, lowest, highest)
+    if not ground_speed_mps:
+        shape = describe_shape(signal, _FEWEST_CYCLES, layout.points / spectrum.SAMPLES_PER_WAVE, None)
+        return Measurement(shape, None, None), None
+    spacing_m = layout.spacing_mm / 1000 if layout.spacing_mm else ground_speed_mps / layout.rate_hz
+    length_m = layout.points * spacing_m
+    highest_per_m = min(layout.rate_hz / spectrum.SAMPLES_PER_WAVE / ground_speed_mps, 0.5 / spacing_m)
+    bins = spectrum.bin_power(spectrum.power_spectrum(vertical).mean(axis=0), length_m, highest_per_m)
+    lowest, highest = length_m * 1000 / spectrum.LONGEST_MM, length_m * min(highest_per_m, 1000 / spectrum.SHORTEST_MM)
+    if not layout.spacing_mm:
+        return Measurement(describe_shape(signal, lowest, highest, length_m), bins, None), None
+    lines, share = rail_lines(signal, spacing_m)
+    rail_bins = spectrum.bin_power(spectrum.line_power(lines, layout.points) / share, length_m, highest_per_m)
+    shape = describe_shape(_keep_lines(signal, lowest, highest), lowest, highest, length_m)
+    return Measurement(shape, bins, rail_bins), (lines, share)
+
+
+def describe_shape(signal: Array, lowest: float, highest: float, length_m: float | None) -> Shape:
+    """The peak is sought between `lowest` and `highest` cycles in the pass."""
     signal = correct_outliers(signal)
     power = spectrum.power_spectrum(signal)
-    peak = spectrum.find_peak(power, lowest, highest)
-    return Measurement(
+    peak = spectrum.find_peak(power, max(lowest, _FEWEST_CYCLES), highest)
+    return Shape(
         features=extract_features(signal, power),
-        spectrum=bins,
         wavelength_mm=1000 * length_m / peak.cycles if peak and length_m else None,
         prominence_db=peak.prominence_db if peak else 0.0,
     )
@@ -50,4 +69,4 @@ def _keep_lines(signal: Array, lowest: float, highest: float) -> Array:
     """Drops the sway of the car, and the sensor's untrusted top end."""
     lines = fft.rfft(signal)
     lines[: int(lowest)] = lines[int(highest) + 1 :] = 0
-    return fft.irfft(lines, len(signal))
+    return np.asarray(fft.irfft(lines, len(signal)))

@@ -13,6 +13,7 @@ LONGEST_MM = 1000.0
 SHORTEST_MM = 10.0
 # Anti-alias filters roll off above rate / 2.56, so no wave is trusted with fewer samples than this.
 SAMPLES_PER_WAVE = 2.56
+_TAPER_SHARE = 0.02
 
 # Twelfths of an octave from 1,122 mm down to 8.9 mm, with 300 mm and 30 mm as edges, so that the
 # bins add up to whole bands and to third octaves. The edges are in cycles per metre.
@@ -28,17 +29,19 @@ class Peak(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _taper(points: int) -> Array:
-    """Flat but for its very ends, so that damage anywhere in the segment counts alike."""
-    ramp = np.clip(np.minimum(np.arange(points), np.arange(points)[::-1]) / (0.02 * points), 0, 1)
-    taper = np.sin(np.pi / 2 * ramp) ** 2
-    return np.asarray((taper / np.sqrt(np.mean(taper**2))).astype(np.float32))
+def end_taper(points: int, share: float) -> Array:
+    """Flat but for a share of the length at each end, so that damage anywhere in the segment counts alike."""
+    ramp = np.clip(np.minimum(np.arange(points), np.arange(points)[::-1]) / (share * points), 0, 1)
+    return np.square(np.sin(np.pi / 2 * ramp)).astype(np.float32)
 
 
 def power_spectrum(signal: Array) -> Array:
     """Mean square in each line, along the last axis. Line n has n cycles in the pass."""
     points = signal.shape[-1]
-    lines = fft.rfft(signal * _taper(points))
+    return line_power(fft.rfft(signal * end_taper(points, _TAPER_SHARE)), points) / (1 - 1.25 * _TAPER_SHARE)
+
+
+def line_power(lines: Array, points: int) -> Array:
     return np.asarray((np.square(lines.real) + np.square(lines.imag)).astype(np.float64) * (2 / points**2))
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from railedge.edge.passes.samples import Samples
+from railedge.edge.position.samples import Samples
 
 _EDGE_SAMPLES = 8
 

@@ -5,7 +5,7 @@ import numpy as np
 from railedge.edge import quality
 from railedge.edge.config import Config
 from railedge.edge.passes.rail_pass import Pass, Segment
-from railedge.edge.passes.samples import Samples
+from railedge.edge.position.samples import Samples
 from railedge.firmware_bridge.blocks import Array
 
 

@@ -1,6 +1,10 @@
 """The shape of a pass. Fits and networks serve only the shape that they were made on."""
 
+from functools import cached_property
+
 from railedge.edge.stored import Record
+
+ANY_CAR = ""
 
 
 class PassLayout(Record):
@@ -14,7 +18,25 @@ class PassLayout(Record):
     def vertical(self) -> list[int]:
         return [channel for channel, axis in enumerate(self.axes) if axis == "vertical"]
 
+    @property
+    def length_m(self) -> float:
+        return self.points * (self.spacing_mm or 0.0) / 1000
+
     def __str__(self) -> str:
         extent = f"{self.spacing_mm:g} mm apart" if self.spacing_mm else "at a fixed site"
-        channels = ", ".join(f"{axis} {mount}" for axis, mount in zip(self.axes, self.mounts, strict=True))
-        return f"{self.points} points {extent}, sampled at {self.rate_hz:g} Hz, from [{channels}] on each rail"
+        channels = ", ".join(map(" ".join, zip(self.axes, self.mounts, strict=False)) if self.mounts else self.axes)
+        rate = f", sampled at {self.rate_hz:g} Hz," * bool(self.rate_hz)
+        return f"{self.points} points {extent}{rate} from [{channels}] on each rail"
+
+
+class Rig(Record):
+    """What measured a set of passes."""
+
+    car: str
+    layout: PassLayout
+
+    @cached_property
+    def portable(self) -> "Rig":
+        """What is left of it in a roughness, which any calibrated car measures alike."""
+        layout = PassLayout.model_validate(self.layout.model_dump() | {"rate_hz": 0, "mounts": ()})
+        return Rig(car=ANY_CAR, layout=layout)

@@ -8,10 +8,10 @@ from railedge.edge import quality
 from railedge.edge.config import Config
 from railedge.edge.passes.crossings import Crossing, CrossingSplitter
 from railedge.edge.passes.holes import find_holes
-from railedge.edge.passes.interpolation import PositionInterpolator
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.edge.passes.resampling import Motion, resample
-from railedge.edge.passes.samples import Samples
+from railedge.edge.position.locator import Leg
+from railedge.edge.position.samples import Samples
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.settings import Rail
 
@@ -28,18 +28,18 @@ class _Piece:
     faults: tuple[str, ...]
     ground_speed_mps: float | None = None
     waveform: Array | None = None
+    speed_spread: float = 0.0
 
 
 class MovingCutter:
     """Sensors at each offset cross a segment at their own time. A pass waits for all of its rail's."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, leg: Leg) -> None:
         self.inferred_lost = 0
         self._config, self._track, self._rate_hz = config, config.track, config.sensor.rate_hz
-        self._facing = 1 if config.position.facing == "up" else -1
-        self._offsets_m = [channel.offset_m * self._facing for channel in config.sensor.channels]
+        self._leg = leg
+        self._offsets_m = [channel.offset_m * self._leg.facing for channel in config.sensor.channels]
         longest = round(self._track.segment_m / (self._track.min_speed_kmh / 3.6) * self._rate_hz)
-        self._interpolator = PositionInterpolator(self._rate_hz)
         self._splitters = {
             offset_m: CrossingSplitter(self._track.segment_m, offset_m, max(longest, 64))
             for offset_m in self._offsets_m
@@ -52,20 +52,14 @@ class MovingCutter:
         self._waiting: dict[tuple[Rail, int, int], dict[float, _Piece]] = {}
 
     def push(self, samples: Samples) -> list[Pass]:
-        return self._assemble(self._split([self._interpolator.push(samples)]))
+        return self._assemble(
+            [(at_m, each) for at_m, splitter in self._splitters.items() for each in splitter.push(samples)]
+        )
 
     def finish(self) -> list[Pass]:
-        crossings = self._split(self._interpolator.finish())
-        crossings += [(at_m, last) for at_m, splitter in self._splitters.items() for last in splitter.finish()]
-        return self._assemble(crossings)
-
-    def _split(self, parts: list[Samples]) -> list[tuple[float, Crossing]]:
-        return [
-            (offset_m, crossing)
-            for part in parts
-            for offset_m, splitter in self._splitters.items()
-            for crossing in splitter.push(part)
-        ]
+        return self._assemble(
+            [(at_m, last) for at_m, splitter in self._splitters.items() for last in splitter.finish()]
+        )
 
     def _assemble(self, crossings: list[tuple[float, Crossing]]) -> list[Pass]:
         passes = []
@@ -98,7 +92,9 @@ class MovingCutter:
             return _Piece(crossing, (quality.TOO_SLOW,))
         if has_hole or leapt:
             return _Piece(crossing, (quality.GAP,))
-        motion = Motion.through(samples.position_m)
+        if samples.is_doubtful:
+            return _Piece(crossing, (quality.DOUBTFUL_POSITION,))
+        motion = Motion.through(samples.odometer_m + (samples.position_m - samples.odometer_m).mean())
         speeds_mps = motion.steps_m * crossing.direction * self._rate_hz
         speed_mps = float(speeds_mps.mean())
         is_steady = speeds_mps.max() <= _LARGEST_SPEED_RATIO * speeds_mps.min()
@@ -107,18 +103,20 @@ class MovingCutter:
         accel = np.ascontiguousarray(samples.accel_ms2.T)
         accel[np.ptp(accel, axis=1) == 0] = 0.0  # a stuck channel must stay exactly flat
         waveform = resample(accel, motion, start_m, track.segment_m / track.points, track.points)
-        return _Piece(crossing, (), speed_mps, waveform)
+        return _Piece(crossing, (), speed_mps, waveform, float(np.ptp(speeds_mps)) / speed_mps)
 
     def _has_hole(self, crossing: Crossing, *, count: bool) -> bool:
         samples = crossing.samples
-        has_hole, lost = find_holes(samples.reported_m, samples.after_noise, self._rate_hz)
+        has_hole, lost = find_holes(samples.reported, samples.after_noise, self._rate_hz)
         if count and crossing.before is not None and len(samples) > 1:
             # The step into the segment belongs to no pass, but what it lost is still counted.
             entry = Samples.join([crossing.before, samples[:64]])
-            inside = find_holes(entry.reported_m[1:], entry.after_noise[1:], self._rate_hz)[1]
-            lost += max(0, find_holes(entry.reported_m, entry.after_noise, self._rate_hz)[1] - inside)
+            inside = find_holes(entry.reported[1:], entry.after_noise[1:], self._rate_hz)[1]
+            lost += max(0, find_holes(entry.reported, entry.after_noise, self._rate_hz)[1] - inside)
         self.inferred_lost += lost * count
-        return has_hole or not samples.is_unbroken
+        # Without a position of its own, a feed cannot show that unreadable input hid nothing.
+        is_unproven = not self._config.position_column and bool(samples.after_noise[1:].any())
+        return has_hole or is_unproven or not samples.is_unbroken
 
     def _pass(self, side: Rail, pieces: dict[float, _Piece], last: _Piece) -> Pass:
         own = [(channel, pieces[self._offsets_m[channel]]) for channel in self._channels[side]]
@@ -126,10 +124,13 @@ class MovingCutter:
         rows = [piece.waveform[channel] for channel, piece in own if piece.waveform is not None]
         first, track = own[0][1], self._track
         number = first.crossing.number
-        rail = side if self._facing > 0 else _OTHER_RAIL[side]
+        rail = side if self._leg.facing > 0 else _OTHER_RAIL[side]
+        line = self._leg.line
+        if track.down_line and line in (track.line, track.down_line):
+            line = track.line if first.crossing.direction > 0 else track.down_line
         reported_mps = None if first.crossing.overlong else first.crossing.samples.reported_speed_mps
         return Pass(
-            segment=Segment(track.line, rail, *(round(n * track.segment_m, 3) for n in (number, number + 1))),
+            segment=Segment(line, rail, *(round(n * track.segment_m, 3) for n in (number, number + 1))),
             side=side,
             first_index=int(min(piece.crossing.samples.index[0] for _, piece in own)),
             direction=first.crossing.direction,
@@ -138,4 +139,6 @@ class MovingCutter:
             arrived_ns=last.crossing.samples.last_arrived_ns,
             faults=faults,
             waveform=None if faults else np.stack(rows),
+            speed_spread=first.speed_spread,
+            form=track.form_at((number + 0.5) * track.segment_m),
         )

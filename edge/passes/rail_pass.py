@@ -24,3 +24,5 @@ class Pass:
     arrived_ns: int
     faults: tuple[str, ...]
     waveform: Array | None  # channel × point, m/s², in order of chainage; None with any fault
+    speed_spread: float = 0.0  # from the slowest to the fastest, as a share of the mean
+    form: str = ""  # of the track

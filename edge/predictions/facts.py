@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from railedge.edge.health.chi_fit import Rig
-from railedge.edge.measurements.measure import Measurement
+from railedge.edge.measurements.measure import Measurement, Shape
+from railedge.edge.passes.layout import Rig
+from railedge.edge.roughness.estimate import Correction, Roughness
+from railedge.edge.roughness.response import Response
 
 MarkKind = Literal["ground", "renewed", "failed"]
 
@@ -19,8 +21,30 @@ class PassFacts:
     time_s: float
     rig: Rig
     side: str
+    load: str
+    form: str
     ground_speed_mps: float | None
+    speed_spread: float
     faults: tuple[str, ...]
     measurement: Measurement | None
+    response_id: str | None = None
+    roughness: Roughness | None = None  # under that response
+    car_changed: bool = False  # since that response was calibrated
     bundle_id: str | None = None  # the bundle that was loaded when the pass was measured
     network_life: float | None = None  # that bundle's answer for this pass alone
+
+    def shape(self, shortest_mm: float | None) -> Shape | None:
+        """Of the roughness down to that wavelength, or of the acceleration for None."""
+        if shortest_mm is None:
+            return self.measurement.shape if self.measurement else None
+        return self.roughness.shape if self.roughness and self.roughness.shortest_mm == shortest_mm else None
+
+    def response_among(self, responses: tuple[Response, ...]) -> Response | None:
+        own = (self.rig.id, self.load, self.form)
+        suited = (each for each in responses if (each.rig.id, each.load, each.form) == own and self.side in each.sides)
+        return next(suited, None) if self.measurement and self.measurement.rail_spectrum is not None else None
+
+    def correction(self, response: Response) -> Correction:
+        assert self.ground_speed_mps
+        side = response.sides[self.side]
+        return Correction(side, response.shortest_mm, self.rig.layout, self.ground_speed_mps, self.speed_spread)

@@ -1,135 +1,129 @@
 """A segment's history: each pass in time order to its result, never looking ahead."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from railedge.edge import quality
-from railedge.edge.config import Limits
 from railedge.edge.health.chi_fit import ChiFit
+from railedge.edge.measurements.measure import Shape
+from railedge.edge.predictions.basis import Basis
 from railedge.edge.predictions.facts import Mark, PassFacts
+from railedge.edge.predictions.levels import Days, LevelHistory, pass_levels
 from railedge.edge.predictions.steps import StepSeries
-from railedge.edge.runtimes.bundle import Manifest
-from railedge.edge.stored import Record
-from railedge.firmware_bridge.blocks import Array
 
 # Corrugation is periodic. A level that rose with no peak in its spectrum is something else.
 _PERIODIC_DB = 6.0
 
 
-class Rules(Record):
-    """What a history is derived under, apart from a bundle. A change rebuilds it."""
-
-    calibration_id: str | None
-    baseline: ChiFit | None
-    limits: Limits
-    step_s: float
-
-
-@dataclass(frozen=True)
-class Basis:
-    rules: Rules
-    bundle: Manifest | None = None
-    forecast: Callable[[Array], Array] | None = None
-
-    @cached_property
-    def id(self) -> str:
-        return f"{self.rules.id}/{self.bundle.id if self.bundle else ''}"
-
-    @property
-    def fit(self) -> ChiFit | None:
-        return self.rules.baseline or (self.bundle.chi if self.bundle else None)
-
-    @property
-    def step_s(self) -> float:
-        """The trend network knows only the step that it was trained on."""
-        return self.bundle.trend.step_s if self.bundle and self.bundle.trend else self.rules.step_s
-
-
 @dataclass
 class Result:
-    life: int
     reasons: list[str]
     unavailable: list[str] = field(default_factory=list)
+    life: int = 0
     life_ended: bool = False
     chi_pass: float | None = None
     chi: float | None = None
     corrugated: bool | None = None
     life_left: float | None = None
     forecast: list[float] | None = None
-    days_to_limit: tuple[float, float, float] | None = None  # low, median, high
+    days_to_limit: Days | None = None
 
 
 class Life(BaseModel):
     """From one grinding or renewal to the next."""
 
     number: int = 0
-    ended: bool = False
+    has_failed: bool = False
     chi: StepSeries = Field(default_factory=StepSeries)
-    network_life: StepSeries = Field(default_factory=StepSeries)
+    network_life: StepSeries = Field(default_factory=lambda: StepSeries(length=2))
+    levels: LevelHistory = Field(default_factory=LevelHistory)
 
 
 class History(BaseModel):
     """All that the next pass needs of the earlier ones. Its size does not grow with their number."""
 
     latest_s: float = -1.0
+    lives_begun: int = 0
     life: Life = Field(default_factory=Life)
+    before_drop: Life | None = None  # kept until a second pass confirms that the rail was ground
 
     def advance(self, facts: PassFacts, marks: Sequence[Mark], basis: Basis) -> Result:
         for mark in marks:
             if self.latest_s < mark.time_s <= facts.time_s:
                 self._apply(mark)
         self.latest_s = facts.time_s
-        result = Result(self.life.number, list(facts.faults))
-        if facts.measurement is not None:
-            self._add_chi(result, facts, basis)
-            self._add_limit(result, basis.rules.limits)
-            self._add_life_left(result, facts, basis)
-            self._add_forecast(result, basis)
-        result.life_ended = self.life.ended
+        result = Result([*facts.faults, *[quality.CAR_CHANGED] * facts.car_changed])
+        if not result.reasons:
+            self._add_measured(result, facts, basis)
+        result.life, result.life_ended = self.life.number, result.life_ended or self.life.has_failed
         return result
 
     def _apply(self, mark: Mark) -> None:
         if mark.kind == "failed":
-            self.life.ended = True
+            self.life.has_failed = True
         else:
-            self.life = Life(number=self.life.number + 1)
+            self._begin_life(before_drop=None)
 
-    def _add_chi(self, result: Result, facts: PassFacts, basis: Basis) -> None:
+    def _begin_life(self, before_drop: Life | None) -> None:
+        self.lives_begun += 1
+        self.life, self.before_drop = Life(number=self.lives_begun), before_drop
+
+    def _add_measured(self, result: Result, facts: PassFacts, basis: Basis) -> None:
+        if facts.roughness is None:
+            (result.reasons if basis.rules.responses else result.unavailable).append(quality.NO_RESPONSE)
         fit = basis.fit
-        if fit is None:
-            result.reasons.append(quality.NO_BASELINE)
-        elif not fit.serves(facts.rig, facts.side):
-            result.reasons.append(quality.OTHER_SENSORS)
-        elif not fit.covers(facts.ground_speed_mps):
-            result.reasons.append(quality.UNCALIBRATED_SPEED)
-        elif facts.measurement is not None:
-            result.chi_pass = float(fit.distance(facts.measurement.features, facts.side))
+        shape = shape_for(fit, facts)
+        if isinstance(shape, str):
+            result.reasons.append(shape)
+        elif fit:
+            result.chi_pass = float(fit.distance(shape.features, facts.side))
+        levels = pass_levels(result.chi_pass, facts.roughness, basis.limits_db)
+        if levels and facts.rig.layout.spacing_mm:  # no one grinds a test rig unrecorded
+            self._notice_grinding(levels)
+        if fit and result.chi_pass is not None and isinstance(shape, Shape):
             result.chi = self.life.chi.add(facts.time_s, result.chi_pass, basis.step_s)
-            is_high = min(result.chi, result.chi_pass) >= fit.threshold
-            result.corrugated = is_high and facts.measurement.prominence_db >= _PERIODIC_DB
+            result.corrugated = (
+                min(result.chi, result.chi_pass) >= fit.threshold and shape.prominence_db >= _PERIODIC_DB
+            )
+        self._add_days(result, facts.time_s, levels, basis)
+        self._add_life_left(result, facts, basis)
+        self._add_forecast(result, basis)
 
-    def _add_limit(self, result: Result, limits: Limits) -> None:
-        if limits.chi is None:
+    def _notice_grinding(self, levels: Mapping[str, float]) -> None:
+        if self.before_drop is not None:
+            if not self.before_drop.levels.has_dropped(levels, share=0.5):
+                self.life = self.before_drop
+            self.before_drop = None
+        elif self.life.levels.has_dropped(levels):
+            self._begin_life(before_drop=self.life)
+
+    def _add_days(self, result: Result, time_s: float, levels: Mapping[str, float], basis: Basis) -> None:
+        history = self.life.levels
+        history.add(time_s, levels, basis.limits_db, basis.step_s)
+        if not basis.limits_db:
             result.unavailable.append(quality.NO_LIMIT)
-        elif result.chi is not None and result.chi >= limits.chi:
-            self.life.ended = True
-            result.days_to_limit = (0.0, 0.0, 0.0)
+        elif not basis.limits_db.keys() & levels.keys():
+            result.unavailable.append(quality.LIMIT_UNMEASURED)
+        elif history.is_over(basis.limits_db):
+            result.life_ended, result.days_to_limit = True, (0.0, 0.0, 0.0)
+        else:
+            result.days_to_limit = history.days_to_limit(time_s, basis.limits_db, basis.step_s)
+            result.unavailable += [quality.NO_GROWTH] * (result.days_to_limit is None)
 
     def _add_life_left(self, result: Result, facts: PassFacts, basis: Basis) -> None:
         bundle = basis.bundle
         if bundle is None or bundle.life is None or facts.bundle_id != bundle.id:
             result.unavailable.append(quality.NO_LIFE_MODEL)
-        elif self.life.ended:
+        elif result.life_ended or self.life.has_failed:
             result.life_left = 0.0
         elif facts.network_life is not None:
             result.life_left = self.life.network_life.add(facts.time_s, facts.network_life, basis.step_s)
         else:
-            is_covered = bundle.chi.covers(facts.ground_speed_mps)
-            result.reasons.append(quality.NETWORK_FAILED if is_covered else quality.UNTRAINED_SPEED)
+            shape = shape_for(bundle.chi, facts)
+            result.reasons.append(shape if isinstance(shape, str) else quality.NETWORK_FAILED)
 
     def _add_forecast(self, result: Result, basis: Basis) -> None:
         bundle = basis.bundle
@@ -143,3 +137,15 @@ class History(BaseModel):
                 result.forecast = forecast.tolist()
             else:
                 result.reasons.append(quality.NETWORK_FAILED)
+
+
+def shape_for(fit: ChiFit | None, facts: PassFacts) -> Shape | str:
+    """The signal that a fit, or a network trained beside it, may judge; or the reason why there is none."""
+    if fit is None:
+        return quality.NO_BASELINE
+    if not fit.serves(facts.rig, facts.side):
+        return quality.OTHER_SENSORS
+    if fit.shortest_mm and facts.roughness is None:
+        return quality.NO_RESPONSE
+    shape = facts.shape(fit.shortest_mm)
+    return shape if shape and fit.covers(facts.ground_speed_mps) else quality.UNCALIBRATED_SPEED

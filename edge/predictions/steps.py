@@ -8,14 +8,16 @@ from pydantic import BaseModel, Field
 from railedge.firmware_bridge.blocks import Array
 
 SMOOTHING = 0.3
-MAX_WINDOW = 64
+MAX_WINDOW = 32
 
 
 class StepSeries(BaseModel):
-    """The EWMA of each step's median. It keeps only what the next value and a forecast need."""
+    """Each step's median, and their EWMA. It keeps only the latest `length` steps."""
 
+    length: int = MAX_WINDOW
     origin_s: float = 0.0
     steps: list[int] = Field(default_factory=list)
+    medians: list[float] = Field(default_factory=list)
     smoothed: list[float] = Field(default_factory=list)
     open_values: list[float] = Field(default_factory=list)  # of the latest step
 
@@ -26,11 +28,12 @@ class StepSeries(BaseModel):
         # Steps are centred on the first pass, so regular visits never straddle an edge.
         step = round((time_s - self.origin_s) / step_s)
         if not self.steps or step != self.steps[-1]:
-            self.steps = [*self.steps[-MAX_WINDOW:], step]
-            self.smoothed = [*self.smoothed[-MAX_WINDOW:], 0.0]
+            self.steps = [*self.steps, step][-self.length :]
+            self.medians = [*self.medians, 0.0][-self.length :]
+            self.smoothed = [*self.smoothed, 0.0][-self.length :]
             self.open_values = []
         self.open_values.append(value)
-        level = median(self.open_values)
+        level = self.medians[-1] = median(self.open_values)
         if len(self.steps) > 1:
             # The past fades with every step that went by, visited or not.
             level += (self.smoothed[-2] - level) * (1 - SMOOTHING) ** (step - self.steps[-2])

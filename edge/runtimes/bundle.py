@@ -10,8 +10,10 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from railedge.edge.config import Config
-from railedge.edge.health.chi_fit import ANY_CAR, ChiFit
+from railedge.edge.health.chi_fit import ChiFit
+from railedge.edge.passes.layout import ANY_CAR
 from railedge.edge.predictions.steps import MAX_WINDOW
+from railedge.edge.roughness.response import Response
 from railedge.edge.stored import Record, VersionedRecord, read_record
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
@@ -67,9 +69,10 @@ class Bundle:
         arrays = np.load(io.BytesIO(self.files[self.manifest.networks[network].reference.name]))
         return arrays[INPUT], arrays[OUTPUT]
 
-    def require_fit_for(self, config: Config) -> None:
+    def require_fit_for(self, config: Config, responses: tuple[Response, ...]) -> None:
         rig, domain = self.manifest.chi.rig, self.manifest.domain
-        if rig.layout.id != config.layout.id:
+        shortest_mm = self.manifest.chi.shortest_mm
+        if rig.layout.id != (config.rig.portable if shortest_mm else config.rig).layout.id:
             raise RailedgeError(
                 f"{self.folder} was made for other sensors: {rig.layout}. The config gives {config.layout}. "
                 "Correct the config, or train on this car's log."
@@ -79,10 +82,15 @@ class Bundle:
                 f"{self.folder} was trained on simulated track, and says nothing of real rail. "
                 "If this feed is simulated too, set track.simulated = true."
             )
-        if rig.car not in (config.sensor.car, ANY_CAR):
+        if shortest_mm and not any(response.shortest_mm == shortest_mm for response in responses):
+            raise RailedgeError(
+                f"{self.folder} was trained on roughness down to {shortest_mm:g} mm, which this car is not "
+                "calibrated to give. Run `railedge calibrate response`, at speeds that its sample rate supports."
+            )
+        if rig.car not in (config.car.name, ANY_CAR):
             raise RailedgeError(
                 f"{self.folder} was trained on the acceleration of car {rig.car!r}, and serves no other. "
-                f"This is car {config.sensor.car!r}. Train on its own log."
+                f"This is car {config.car.name!r}. Train on its own log."
             )
 
 

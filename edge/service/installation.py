@@ -1,58 +1,61 @@
-"""A config, its calibration and a bundle, checked against each other."""
+"""A site and a bundle, checked against each other."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from railedge.edge.calibration.calibration_file import calibration_path, load_calibration
-from railedge.edge.config import Config, load_config
-from railedge.edge.health.chi_fit import Rig
-from railedge.edge.predictions.history import Rules
+from railedge.edge.calibration.calibration_file import Calibration, calibration_path
+from railedge.edge.predictions.basis import Rules
 from railedge.edge.runtimes.bundle import Bundle, load_bundle
+from railedge.edge.service.site import Site, load_site
 from railedge.firmware_bridge.errors import RailedgeError
 
 
 @dataclass(frozen=True)
 class Installation:
-    config: Config
-    rig: Rig
+    site: Site
     rules: Rules
     bundle: Bundle | None
 
     def notices(self) -> list[str]:
         """What the user should know before trusting the results."""
+        rules, notices = self.rules, []
+        if (rules.limits.rms_um or rules.limits.depth_um) and not rules.responses:
+            notices.append("Limits in µm wait for `railedge calibrate response`.")
         if self.bundle is None:
-            return [] if self.rules.baseline else ["No baseline, so no CHI yet: see `railedge calibrate baseline`."]
-        manifest, notices = self.bundle.manifest, []
+            return notices + ["No baseline, so no CHI yet: see `railedge calibrate baseline`."] * (not rules.baseline)
+        manifest = self.bundle.manifest
         if manifest.domain != "rail":
             source = {"simulated": "simulated track", "bearings": "bearings"}[manifest.domain]
             notices.append(f"These models were trained on {source}, and say nothing of real rail.")
-        if manifest.trend and self.rules.baseline and self.rules.baseline.id != manifest.chi.id:
+        if manifest.trend and rules.baseline and rules.baseline.id != manifest.chi.id:
             notices.append(
                 "The forecast is on the bundle's CHI scale, not the calibration's, so it stays empty. "
                 f"To adopt the bundle's: railedge calibrate baseline --models {self.bundle.folder}"
             )
-        if manifest.trend and manifest.trend.step_s != self.rules.step_s:
+        if manifest.trend and manifest.trend.step_s != rules.step_s:
             notices.append(f"Steps are {manifest.trend.step_s:g} s long, as the trend network was trained.")
         return notices
 
 
 def load_installation(config_path: Path, bundle_path: Path | None) -> Installation:
-    config = load_config(config_path)
-    rig = Rig(car=config.sensor.car, layout=config.layout)
-    calibration = load_calibration(config_path)
-    baseline = calibration.baseline if calibration else None
-    if baseline and not all(baseline.serves(rig, side) for side in config.sides):
-        raise RailedgeError(
-            f"{calibration_path(config_path)} was fitted on car {baseline.rig.car!r} with {baseline.rig.layout}, "
-            "and the config describes other sensors. Run `railedge calibrate baseline` again."
-        )
+    site = load_site(config_path)
+    config, calibration = site.config, site.calibration
     bundle = load_bundle(bundle_path) if bundle_path else None
     if bundle:
-        bundle.require_fit_for(config)
+        bundle.require_fit_for(config, site.responses)
+    stale = [(response.rig, "response") for response in calibration.responses if response.rig.id != config.rig.id]
+    if calibration.baseline and not all(calibration.baseline.serves(config.rig, side) for side in config.sides):
+        stale.append((calibration.baseline.rig, "baseline"))
+    for rig, part in stale[:1]:
+        raise RailedgeError(
+            f"{calibration_path(config_path)} was fitted on car {rig.car!r} with {rig.layout}, and the config "
+            f"describes other sensors. Correct the config, or run `railedge calibrate {part}` again."
+        )
     rules = Rules(
-        calibration_id=calibration.id if calibration else None,
-        baseline=baseline,
+        calibration_id=None if calibration.id == Calibration().id else calibration.id,
+        baseline=calibration.baseline,
+        responses=calibration.responses,
         limits=config.limits,
         step_s=config.step_s,
     )
-    return Installation(config, rig, rules, bundle)
+    return Installation(site, rules, bundle)

@@ -5,43 +5,47 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from railedge.edge.log.runs import RunStatus
-from railedge.edge.service.daemon import Daemon, stopping_on_signals
-from railedge.edge.service.files import FileAnalysis, open_recordings
+from railedge.edge.position.locator import Location
+from railedge.edge.service.daemon import serve
+from railedge.edge.service.files import FileAnalysis
 from railedge.edge.service.installation import Installation
+from railedge.edge.service.live_feed import open_feed
 from railedge.edge.service.pipeline import Pipeline
-from railedge.firmware_bridge.link.port import PortReader
+from railedge.edge.service.recorded_runs import RecordedRun
+from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
 
 if TYPE_CHECKING:
     from railedge.edge.runtimes.networks import Backend, Networks
 
 
-def run_daemon(installation: Installation, port: str, log_path: Path, backend: "Backend" = "auto") -> RunStatus:
-    config, networks = installation.config, _networks(installation, backend)
-    reader = PortReader(port, config.sensor.baud)
-    with (
-        stopping_on_signals(reader),
-        reader,
-        Pipeline(installation, networks, log_path, port, is_live=True) as pipeline,
-    ):
+def run_daemon(
+    installation: Installation, port: str, log_path: Path, start_m: float | None, backend: "Backend" = "auto"
+) -> RunStatus:
+    config = installation.site.config
+    if config.position.source == "gnss" and not config.position.gnss_port:
+        raise RailedgeError('position.source = "gnss" needs position.gnss_port to run live.')
+    if start_m is not None and not config.position.has_tacho:
+        raise RailedgeError("--start-m is for a tachometer, and this config has none.")
+    networks = _networks(installation, backend)
+    with open_feed(port, config) as feed, Pipeline(installation, networks, log_path, port, is_live=True) as pipeline:
         tell(f"Reading {port}.")
-        Daemon(config, pipeline).serve(reader)
+        serve(feed, pipeline, config, None if start_m is None else Location(start_m))
     return pipeline.status
 
 
-def analyze_files(
+def analyze_runs(
     installation: Installation,
-    paths: Sequence[Path],
+    runs: Sequence[RecordedRun],
     log_path: Path,
-    start_s: float | None,
+    start_s: float | None = None,
     backend: "Backend" = "auto",
 ) -> RunStatus:
-    recordings = open_recordings(paths, installation.config)
-    source = paths[0].name + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    source = runs[0].recording.path.name + f" and {len(runs) - 1} more" * (len(runs) > 1)
     with Pipeline(installation, _networks(installation, backend), log_path, source, is_live=False) as pipeline:
-        analysis = FileAnalysis(installation.config, pipeline, start_s)
-        for recording in recordings:
-            analysis.analyze(recording)
+        analysis = FileAnalysis(installation.site.config, pipeline, start_s)
+        for run in runs:
+            analysis.analyze(run)
     return pipeline.status
 
 

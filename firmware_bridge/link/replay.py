@@ -1,14 +1,29 @@
 """Playing blocks of samples into a pseudo-terminal."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from railedge.firmware_bridge.blocks import SampleBlock
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
+from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.settings import FeedSettings, WireFormat
 from railedge.firmware_bridge.wire.codec import make_encoder
 
 _SLICE_S = 0.01
+
+
+def serve(
+    blocks: Iterator[SampleBlock], settings: FeedSettings, wire_format: WireFormat, speedup: float | None
+) -> None:
+    """Opens a port, prints its path, and plays the blocks to whoever opens it."""
+    first = next(blocks)  # a bad file is refused before anyone waits on its port
+    with PseudoTerminal() as terminal:
+        print(terminal.path, flush=True)
+        tell(f"Waiting for a reader, such as: railedge run --port {terminal.path}")
+        terminal.wait_for_reader()
+        sent = play(chain([first], blocks), terminal, settings, wire_format, speedup)
+    tell(f"Sent {sent:,} samples.")
 
 
 def play(

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_CHAINAGE_M, Array, SampleBlock, Stream
+from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_POSITION, Array, SampleBlock, Stream
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire.csv_table import MAX_LINE_BYTES, CsvTable, is_number, separator_of, split_cells
@@ -31,7 +31,7 @@ class CsvDecoder:
         self._scales = _si_per_unit(settings)
         self._limits = np.array(
             [MAX_ACCEL_MS2] * len(settings.sensor.channels)
-            + [MAX_CHAINAGE_M] * bool(settings.chainage_column)
+            + [MAX_POSITION] * bool(settings.position_column)
             + [_MAX_SPEED_MPS] * bool(settings.position.speed_column)
         )
         self._stream = Stream()
@@ -171,7 +171,7 @@ class CsvDecoder:
             self._after_noise = True
             self.rejected += 1
             is_header = not too_long and self._is_header(split_cells(line.decode("latin-1"), table.separator))
-            if not (self._settings.chainage_column or too_long or is_header):
+            if not (self._settings.position_column or too_long or is_header):
                 self._index += table.samples_in(line)
         return [*blocks, self._block(np.array(rows))] if rows else blocks
 
@@ -183,7 +183,7 @@ class CsvDecoder:
             self._index,
             values[:, :channels].astype(np.float32),
             # 1.025 km is 1024.9999999999998 m in floating point, which lies in the wrong segment.
-            values[:, channels].round(6) if self._settings.chainage_column else None,
+            values[:, channels].round(6) if self._settings.position_column else None,
             values[:, -1].astype(np.float32) if self._settings.position.speed_column else None,
             self._after_noise,
         )
@@ -199,7 +199,7 @@ class CsvEncoder:
         self._names = list(settings.sensor.columns or settings.wanted_columns)
         self._scales = _si_per_unit(settings)
         self._order = [wanted.index(name.casefold()) for name in self._names if name.casefold() in wanted]
-        digits = dict.fromkeys(wanted, "%.9g") | {(settings.chainage_column or "").casefold(): "%.15g"}
+        digits = dict.fromkeys(wanted, "%.9g") | {(settings.position_column or "").casefold(): "%.15g"}
         self._line = ",".join(digits.get(name.casefold(), "0") for name in self._names) + "\n"
         self._next_index: int | None = None
 
@@ -211,7 +211,7 @@ class CsvEncoder:
         else:
             lead = "unreadable\n" * block.after_noise
         self._next_index = block.end_index
-        columns = [part for part in (block.accel_ms2, block.chainage_m, block.speed_mps) if part is not None]
+        columns = [part for part in (block.accel_ms2, block.position, block.speed_mps) if part is not None]
         values = (np.column_stack(columns) / self._scales)[:, self._order]
         return (lead + self._line * len(block) % tuple(values.ravel().tolist())).encode()
 
@@ -219,6 +219,6 @@ class CsvEncoder:
 def _si_per_unit(settings: FeedSettings) -> Array:
     return np.array(
         [settings.sensor.ms2_per_unit] * len(settings.sensor.channels)
-        + [settings.position.m_per_unit] * bool(settings.chainage_column)
+        + [settings.position.m_per_unit] * bool(settings.position_column)
         + [settings.position.mps_per_speed_unit] * bool(settings.position.speed_column)
     )

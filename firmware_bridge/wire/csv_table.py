@@ -21,7 +21,11 @@ def separator_of(line: str) -> str:
 
 
 def split_cells(line: str, separator: str) -> list[str]:
-    cells = line.split() if separator == " " else next(csv.reader([line], delimiter=separator), [])
+    try:
+        is_plain = separator == " " or '"' not in line
+        cells = line.split(separator.strip(" ") or None) if is_plain else next(csv.reader([line], delimiter=separator))
+    except csv.Error:  # binary data
+        return [line]
     return [cell.strip().strip('"') for cell in cells]
 
 

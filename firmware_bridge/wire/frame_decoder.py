@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_CHAINAGE_M, Array, SampleBlock, Stream
+from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_POSITION, Array, SampleBlock, Stream
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire import frames
@@ -80,10 +80,11 @@ class FrameDecoder:
             )
         self._channels = [_channel(descriptor, channel.column) for channel in self._settings.sensor.channels]
         by_quantity = {field.quantity: field for field in descriptor.fields}
-        self._chainage = by_quantity.get(Quantity.CHAINAGE) if self._settings.chainage_column else None
+        needed = frames.position_quantity(self._settings)
+        self._position = by_quantity.get(needed) if self._settings.position_column else None
         self._speed = by_quantity.get(Quantity.SPEED) if self._settings.position.speed_column else None
-        if self._settings.chainage_column and self._chainage is None:
-            raise RailedgeError('the feed carries no chainage, which position.source = "column" needs.')
+        if self._settings.position_column and self._position is None:
+            raise RailedgeError(f"the feed carries no {needed.name.lower()}, which position.column asks for.")
         self._described, self._descriptor = (stream_id, body), descriptor
         self._begin_stream(descriptor.start_s or None)
         return True
@@ -126,16 +127,20 @@ class FrameDecoder:
             if not field.per_block:
                 return np.asarray(np.multiply(rows[field.name], field.scale, dtype=np.float64))
             ends = [np.frombuffer(frame.ends, self._descriptor.ends_type)[field.name] for frame in run]
-            ramps = [np.linspace(float(a), float(b), frame.count) for (a, b), frame in zip(ends, run, strict=True)]
-            return np.concatenate(ramps) * field.scale
+            first, last = np.array(ends, np.float64).T
+            if field.quantity == Quantity.TACHO:  # the counter may wrap inside a frame
+                half = 2.0 ** (self._settings.position.counter_bits - 1)
+                last = first + (last - first + half) % (2 * half) - half
+            ramps = [np.linspace(a, b, frame.count) for a, b, frame in zip(first, last, run, strict=True)]
+            return np.asarray(np.concatenate(ramps) * field.scale)
 
         accel = np.column_stack([values(field) for field in self._channels])
-        chainage = values(self._chainage).round(6) if self._chainage else None
+        position = values(self._position).round(6) if self._position else None
         speed = values(self._speed).astype(np.float32) if self._speed else None
-        checks = ((accel, MAX_ACCEL_MS2), (chainage, MAX_CHAINAGE_M), (speed, np.inf))
+        checks = ((accel, MAX_ACCEL_MS2), (position, MAX_POSITION), (speed, np.inf))
         if not all(np.abs(column).max() < limit for column, limit in checks if column is not None):
             return None
-        return SampleBlock(self._stream, run[0].first_index, accel.astype(np.float32), chainage, speed)
+        return SampleBlock(self._stream, run[0].first_index, accel.astype(np.float32), position, speed)
 
 
 def _channel(descriptor: Descriptor, name: str) -> WireField:

@@ -89,6 +89,10 @@ class Descriptor:
         return cls(rate_hz, tuple(fields), start_s, bool(flags & SIMULATED_FLAG))
 
 
+def position_quantity(settings: FeedSettings) -> Quantity:
+    return Quantity.TACHO if settings.position.has_tacho else Quantity.CHAINAGE
+
+
 def seal(frame_type: int, stream_id: int, body: bytes) -> bytes:
     payload = HEAD.pack(WIRE_VERSION, frame_type, stream_id) + body
     return bytes(cobs.encode(payload + zlib.crc32(payload).to_bytes(4, "little"))) + b"\0"
@@ -121,7 +125,7 @@ class FrameEncoder:
         if frames:
             self._begin(block)
         rows = np.empty(len(block), self._descriptor.row_type)
-        columns = [*block.accel_ms2.T, *(c for c in (block.chainage_m, block.speed_mps) if c is not None)]
+        columns = [*block.accel_ms2.T, *(c for c in (block.position, block.speed_mps) if c is not None)]
         for field, column in zip(self._descriptor.fields, columns, strict=True):
             rows[field.name] = column
         per_frame = _PAYLOAD_BYTES // rows.itemsize
@@ -137,8 +141,8 @@ class FrameEncoder:
     def _begin(self, block: SampleBlock) -> None:
         sensor, position = self._settings.sensor, self._settings.position
         fields = [WireField(channel.column, Quantity.ACCELERATION, FLOAT32) for channel in sensor.channels]
-        if block.chainage_m is not None:
-            fields.append(WireField(position.column or "chainage", Quantity.CHAINAGE, FLOAT64))
+        if block.position is not None:
+            fields.append(WireField(position.column or "position", position_quantity(self._settings), FLOAT64))
         if block.speed_mps is not None:
             fields.append(WireField(position.speed_column or "speed", Quantity.SPEED, FLOAT32))
         stream = self._stream = block.stream

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from railedge.edge.health.chi_fit import LEVEL_FEATURES, Rig, fit_chi
+from railedge.edge.health.chi_fit import LEVEL_FEATURES, fit_chi
 from railedge.edge.measurements.features import FEATURE_NAMES, FEATURES, extract_features
 from railedge.edge.measurements.fusion import correct_outliers, fuse
 from railedge.edge.measurements.spectrum import power_spectrum
 from railedge.edge.predictions.steps import StepSeries
 from support.signals import config_of
 
-RIG = Rig(car="car", layout=config_of().layout)
+RIG = config_of().rig
 
 
 def features_of(signal):

@@ -4,6 +4,7 @@ import pytest
 from railedge.edge.measurements.measure import measure
 from railedge.edge.measurements.spectrum import band_rms
 from railedge.edge.passes.cutter import PassCutter
+from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.wire.csv_lines import CsvDecoder
 from support.signals import config_of, lines_of, run_table, split_at_random
 from support.workspace import BEARING_CONFIG, TRACK_CONFIG
@@ -14,7 +15,7 @@ def cut(lines, config=TRACK_CONFIG, seed=None):
     decoder = CsvDecoder(config)
     chunks = [data] if seed is None else split_at_random(data, seed)
     blocks = [block for chunk in chunks for block in decoder.feed(chunk)]
-    cutter = PassCutter(config, blocks[0].stream)
+    cutter = PassCutter(Survey(config), blocks[0].stream)
     passes = [each for block in blocks for each in cutter.push(block, 0)] + cutter.finish()
     return passes, cutter.samples_lost
 
@@ -35,11 +36,11 @@ def test_a_wave_gives_its_own_level_and_length_in_either_direction(ends_m, wave_
     passes, _ = cut(lines_of(run_table(*ends_m, wave_mm=wave_mm, amplitude=3, noise=0.01)))
     assert [each.direction for each in passes] == [np.sign(ends_m[1] - ends_m[0])] * 4
     left = passes[0]
-    measured = measure(left.waveform, config_of().layout, left.ground_speed_mps)
+    measured = measure(left.waveform, config_of().layout, left.ground_speed_mps)[0]
     levels = band_rms(measured.spectrum)
     assert levels[band] == pytest.approx(3 / np.sqrt(2), rel=0.01)
     assert np.isnan(levels[0])  # 2,000 Hz cannot show 10 mm at this speed
-    assert measured.wavelength_mm == pytest.approx(wave_mm, rel=0.005)
+    assert measured.shape.wavelength_mm == pytest.approx(wave_mm, rel=0.005)
     along_m = left.segment.start_m + (np.arange(5000) + 0.5) * 0.005
     assert np.corrcoef(left.waveform[0], np.sin(2 * np.pi * along_m / wave_mm * 1000))[0, 1] > 0.995
 
@@ -57,8 +58,8 @@ def test_a_chainage_that_moves_in_steps_is_no_hole_and_keeps_the_wavelength(roun
     table[:, 0] = (table[:, 0] * 1000 // rounding_m) * rounding_m / 1000
     passes, lost = cut(lines_of(table))
     assert (faults(passes), lost) == ({0: (), 25: (), 50: (), 75: ()}, 0)
-    measured = measure(passes[2].waveform, config_of().layout, passes[2].ground_speed_mps)
-    assert measured.wavelength_mm == pytest.approx(200, rel=0.005)
+    measured = measure(passes[2].waveform, config_of().layout, passes[2].ground_speed_mps)[0]
+    assert measured.shape.wavelength_mm == pytest.approx(200, rel=0.005)
 
 
 @pytest.mark.parametrize("missing", [1, 7, 300])

@@ -47,7 +47,7 @@ def test_a_file_as_people_save_it_gives_the_same_samples(tmp_path, form):
     blocks = read_file(tmp_path, SAVED_AS[form])
     assert not any(block.after_noise for block in blocks)
     np.testing.assert_array_equal(np.concatenate([b.accel_ms2 for b in blocks]), TABLE[:, 2:].astype(np.float32))
-    np.testing.assert_allclose(np.concatenate([b.chainage_m for b in blocks]), TABLE[:, 0] * 1000)
+    np.testing.assert_allclose(np.concatenate([b.position for b in blocks]), TABLE[:, 0] * 1000)
 
 
 @pytest.mark.parametrize(

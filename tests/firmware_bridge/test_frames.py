@@ -36,7 +36,7 @@ def test_firmware_may_send_counts_with_a_position_for_each_block():
     (block,), rejected = decode([frame(1, descriptor) + frame(2, samples)])
     assert (block.first_index, rejected) == (500, 0)
     np.testing.assert_allclose(block.accel_ms2, [[0.04, 0.01], [0.08, 0.03], [-0.12, -0.05]], rtol=1e-6)
-    np.testing.assert_allclose(block.chainage_m, [1.0, 1.01, 1.02])
+    np.testing.assert_allclose(block.position, [1.0, 1.01, 1.02])
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from railedge.edge.health.chi_fit import ANY_CAR, Rig
 from railedge.edge.measurements.measure import measure
 from railedge.edge.passes.fixed import centre_window
-from railedge.edge.passes.layout import PassLayout
+from railedge.edge.passes.layout import ANY_CAR, PassLayout, Rig
 from railedge.firmware_bridge.recordings import phm2012
 from railedge.train.datasets.life import Dataset, Life, Visit
 
@@ -25,6 +24,6 @@ def read_bearing(folder: Path) -> Dataset:
     snapshots, visits = phm2012.snapshots(folder), []
     for snapshot in snapshots:
         waveform = centre_window(snapshot.read())
-        visits.append(Visit(snapshot.age_s, "left", None, measure(waveform, _LAYOUT, None).features, waveform))
+        visits.append(Visit(snapshot.age_s, "left", None, measure(waveform, _LAYOUT, None)[0].shape.features, waveform))
     life = Life(folder.resolve().name, visits, start_s=0.0, end_s=snapshots[-1].age_s)
     return Dataset([life], Rig(car=ANY_CAR, layout=_LAYOUT), "bearings", phm2012.interval_s(snapshots))

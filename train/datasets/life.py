@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from railedge.edge.health.chi_fit import ChiFit, Rig
+from railedge.edge.health.chi_fit import ChiFit
+from railedge.edge.passes.layout import Rig
 from railedge.edge.predictions.steps import StepSeries
 from railedge.edge.runtimes.bundle import Domain
 from railedge.firmware_bridge.blocks import Array
@@ -69,6 +70,13 @@ class Dataset:
     rig: Rig
     domain: Domain
     step_s: float
+    shortest_mm: float | None = None  # where its signal is roughness and not acceleration
+
+    @property
+    def kind(self) -> str:
+        car = f"car {self.rig.car!r}, " * bool(self.rig.car)
+        signal = f"roughness down to {self.shortest_mm:g} mm" if self.shortest_mm else "acceleration"
+        return f"{self.domain}, {car}{signal}, steps of {self.step_s:g} s, {self.rig.layout}"
 
     def within(self, speed_range_mps: tuple[float, float] | None) -> "Dataset":
         if speed_range_mps is None:

@@ -18,22 +18,12 @@ def load_dataset(paths: Sequence[Path]) -> Dataset:
     for source in sources:
         tell(f"Reading {source}")
         parts.append(read_bearing(source) if source.is_dir() else read_log(source))
-        if (parts[-1].rig.id, parts[-1].domain, parts[-1].step_s) != (
-            parts[0].rig.id,
-            parts[0].domain,
-            parts[0].step_s,
-        ):
+        if parts[-1].kind != parts[0].kind:
             raise RailedgeError(
-                f"{source} ({describe(parts[-1])}) does not go with {sources[0]} ({describe(parts[0])}). "
-                "Train on them apart."
+                f"{source} ({parts[-1].kind}) does not go with {sources[0]} ({parts[0].kind}). Train on them apart."
             )
     # The same life given twice would count twice.
     return replace(parts[0], lives=list({life.key: life for part in parts for life in part.lives}.values()))
-
-
-def describe(dataset: Dataset) -> str:
-    car = f"car {dataset.rig.car!r}, " * bool(dataset.rig.car)
-    return f"{dataset.domain}, {car}steps of {dataset.step_s:g} s, {dataset.rig.layout}"
 
 
 def _sources(path: Path) -> list[Path]:

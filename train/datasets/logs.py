@@ -1,63 +1,75 @@
-"""A car's log as lives."""
+"""A car's log as lives: of roughness where its response is calibrated, and of acceleration otherwise."""
 
+import math
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from itertools import groupby
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
-from railedge.edge.health.chi_fit import Rig
 from railedge.edge.log.database import open_log
 from railedge.edge.log.facts import FactStore
-from railedge.edge.log.waveforms import WaveformStore, waveform_path
+from railedge.edge.log.waveforms import WaveformStore, existing_waveforms
+from railedge.edge.passes.layout import Rig
+from railedge.edge.predictions.facts import PassFacts
+from railedge.edge.roughness.response import Response
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import Dataset, Life, Visit
 
 _LIVES = "SELECT pass_id, life, life_ended FROM derived JOIN passes ON id = pass_id WHERE segment_id = ?"
+_KINDS = """
+SELECT rig_id, simulated, step_s, shortest_mm, max(id) FROM passes JOIN derived ON derived.pass_id = id
+LEFT JOIN roughness ON roughness.pass_id = id WHERE features IS NOT NULL GROUP BY 1, 2, 4 ORDER BY count(*) DESC
+"""
 
 
 def read_log(path: Path) -> Dataset:
-    with ExitStack() as stack:
-        db = stack.enter_context(closing(open_log(path)))
-        waveforms = stack.enter_context(closing(WaveformStore(path))) if waveform_path(path).exists() else None
+    with closing(open_log(path)) as db, existing_waveforms(path) as waveforms:
         db.execute("BEGIN")  # one view of a log that a daemon may be writing
-        kinds = db.execute(
-            "SELECT rig_id, simulated, step_s FROM passes JOIN derived ON pass_id = id "
-            "WHERE features IS NOT NULL GROUP BY 1, 2 HAVING id = max(id)"
-        ).fetchall()
-        if len(kinds) != 1:
+        kinds = db.execute(_KINDS).fetchall()
+        if len({(kind["rig_id"], kind["simulated"]) for kind in kinds}) != 1:
             cause = "mixes different sensors, or real and simulated track" if kinds else "holds no measured pass"
             raise RailedgeError(f"{path} {cause}. Train on a log of one car on one kind of track.")
-        facts = FactStore(db)
+        rig_id, simulated, step_s, shortest_mm, _ = kinds[0]
+        reader = _Reader(FactStore(db), waveforms, shortest_mm)
         segments = db.execute("SELECT * FROM segments ORDER BY line, start_m, rail").fetchall()
-        lives = [life for segment in segments for life in _lives(facts, waveforms, segment)]
-        rig_id, simulated, step_s = kinds[0]
-        return Dataset(lives, facts.record(rig_id, Rig), "simulated" if simulated else "rail", step_s)
+        lives, rig = [life for segment in segments for life in reader.lives(segment)], reader.facts.record(rig_id, Rig)
+    return Dataset(
+        lives, rig.portable if shortest_mm else rig, "simulated" if simulated else "rail", step_s, shortest_mm
+    )
 
 
-def _lives(facts: FactStore, waveforms: WaveformStore | None, segment: sqlite3.Row) -> Iterator[Life]:
-    derived = {row["pass_id"]: row for row in facts.db.execute(_LIVES, (segment["id"],))}
-    marks = facts.marks(segment["id"])
-    renewals_s = [mark.time_s for mark in marks if mark.kind != "failed"]
-    for number, group in groupby(facts.passes(segment["id"]).items(), lambda item: derived[item[0]]["life"]):
-        passes = dict(group)
-        visits = [
-            Visit(
-                p.time_s,
-                p.side,
-                p.ground_speed_mps,
-                p.measurement.features,
-                waveforms.get(key, p.time_s) if waveforms else None,
-            )
-            for key, p in passes.items()
-            if p.measurement
-        ]
-        if not visits:
-            continue
-        first_s = next(iter(passes.values())).time_s
-        start_s = max((time_s for time_s in renewals_s if time_s <= first_s), default=None)
-        next_start_s = min((time_s for time_s in renewals_s if time_s > first_s), default=float("inf"))
-        ends_s = [p.time_s for key, p in passes.items() if derived[key]["life_ended"]]
-        ends_s += [m.time_s for m in marks if m.kind == "failed" and (start_s or 0) < m.time_s <= next_start_s]
-        name = f"{segment['line']} {segment['start_m']:g} m {segment['rail']}, life {number}"
-        yield Life(name, visits, start_s, min(ends_s, default=None))
+@dataclass(frozen=True)
+class _Reader:
+    facts: FactStore
+    waveforms: WaveformStore | None
+    shortest_mm: float | None
+
+    def lives(self, segment: sqlite3.Row) -> Iterator[Life]:
+        derived = {row["pass_id"]: row for row in self.facts.db.execute(_LIVES, (segment["id"],))}
+        marks, everything = self.facts.marks(segment["id"]), self.facts.passes(segment["id"])
+        renewals_s = [mark.time_s for mark in marks if mark.kind != "failed"]
+        for number in dict.fromkeys(derived[key]["life"] for key in everything):
+            passes = {key: facts for key, facts in everything.items() if derived[key]["life"] == number}
+            visits = [visit for key, facts in passes.items() if (visit := self._visit(key, facts))]
+            if not visits:
+                continue
+            first_s, last_s = (pick(facts.time_s for facts in passes.values()) for pick in (min, max))
+            before_s = max((facts.time_s for facts in everything.values() if facts.time_s < first_s), default=-1.0)
+            # A life that began with an unrecorded grinding has no mark, and so no known start.
+            start_s = max((time_s for time_s in renewals_s if before_s < time_s <= first_s), default=None)
+            later_s = [*renewals_s, *(facts.time_s for facts in everything.values())]
+            over_s = min((time_s for time_s in later_s if time_s > last_s), default=math.inf)
+            ends_s = [facts.time_s for key, facts in passes.items() if derived[key]["life_ended"]]
+            ends_s += [mark.time_s for mark in marks if mark.kind == "failed" and first_s <= mark.time_s <= over_s]
+            name = f"{segment['line']} {segment['start_m']:g} m {segment['rail']}, life {number}"
+            yield Life(name, visits, start_s, min(ends_s, default=None))
+
+    def _visit(self, pass_id: int, facts: PassFacts) -> Visit | None:
+        shape = facts.shape(self.shortest_mm)
+        if shape is None or facts.car_changed:
+            return None
+        waveform = self.waveforms.get(pass_id, facts.time_s) if self.waveforms else None
+        if waveform is not None and self.shortest_mm and facts.response_id:
+            waveform = facts.correction(self.facts.record(facts.response_id, Response)).channels(waveform)
+        return Visit(facts.time_s, facts.side, facts.ground_speed_mps, shape.features, waveform)

@@ -31,7 +31,7 @@ class LifeNotes(_Notes):
 
     @staticmethod
     def needs(chi: ChiCheckpoint) -> str:
-        return f"{chi.domain} {chi.fit.rig.id} {chi.fit.speed_range_mps}"
+        return f"{chi.domain} {chi.fit.rig.id} {chi.fit.speed_range_mps} {chi.fit.shortest_mm}"
 
 
 class TrendNotes(_Notes):

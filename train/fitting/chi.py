@@ -10,7 +10,6 @@ from railedge.edge.stored import VersionedRecord, read_record, write_record
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
 from railedge.train.datasets.life import Dataset
-from railedge.train.datasets.load import describe
 from railedge.train.fitting.screening import Scores, screen
 
 CHI_FILE = "chi.json"
@@ -27,16 +26,19 @@ class ChiCheckpoint(VersionedRecord):
 
     def select(self, dataset: Dataset) -> Dataset:
         """The passes that this fit, and the networks beside it, can serve."""
-        if dataset.domain != self.domain or not self.fit.serves(dataset.rig, ANY_SIDE):
+        if (dataset.domain, dataset.shortest_mm) != (self.domain, self.fit.shortest_mm) or not self.fit.serves(
+            dataset.rig, ANY_SIDE
+        ):
             raise RailedgeError(
-                f"the data ({describe(dataset)}) is not what this folder's models were made on "
-                f"({self.domain}, {self.fit.rig.layout}). Use another folder."
+                f"the data ({dataset.kind}) is not what this folder's models were made on "
+                f"({self.domain}, {self.fit.signal}, {self.fit.rig.layout}). Use another folder."
             )
         return dataset.within(self.fit.speed_range_mps)
 
 
 def train_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
     speeds = usual_speed_range([visit.speed_mps for life in dataset.lives for visit in life.visits])
+    speeds = None if dataset.shortest_mm else speeds
     lives = [life for life in dataset.within(speeds).lives if life.start_s is not None]
     lives = [life for life in lives if len(life.visits) >= _FEWEST_PASSES]
     if not lives:
@@ -49,7 +51,12 @@ def train_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
     scores, directions = screen([life.features for life in worn])
     healthy = np.concatenate([life.features[:_HEALTHY_PASSES] for life in lives])
     fit = fit_chi(
-        {ANY_SIDE: healthy}, directions, dataset.rig, speeds, np.concatenate([life.features for life in worn])
+        {ANY_SIDE: healthy},
+        directions,
+        dataset.rig,
+        speeds,
+        dataset.shortest_mm,
+        np.concatenate([life.features for life in worn]),
     )
     checkpoint = ChiCheckpoint(domain=dataset.domain, fit=fit, scores=scores, lives=tuple(life.key for life in lives))
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,39 +1,124 @@
 """Simulated runs as files that the rest of railedge reads."""
 
-from collections.abc import Iterable
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from railedge.edge.config import Config
+from railedge.edge.config import DAY_S, Config
 from railedge.edge.stored import replace_file, replacing
-from railedge.firmware_bridge.blocks import SampleBlock
+from railedge.firmware_bridge.blocks import Array, SampleBlock
+from railedge.firmware_bridge.times import format_time
 from railedge.firmware_bridge.wire.csv_lines import CsvEncoder
 from railedge.firmware_bridge.wire.frames import FrameEncoder
+from railedge.train.simulation.ride import Ride
+from railedge.train.simulation.satellites import nmea_log, route_geojson
+from railedge.train.simulation.track import MARGIN_M, RAILS
+from railedge.train.simulation.trips import steady_trip, stopping_trip
 
+CALIBRATION_KMH = (30, 60, 80)
+_CALIBRATION_M = 500.0
 _CONFIG = """\
 # A simulated car on simulated track.
+[car]
+name = "simulated"
+wheel_load_kn = {wheel_load_kn:g}
+
 [sensor]
-car = "simulated"
-format = "railedge"
+format = "{wire}"
 rate_hz = {rate_hz:g}
 channels = [{{ column = "left", rail = "left" }}, {{ column = "right", rail = "right" }}]
 
 [position]
-source = "column"
-column = "chainage_m"
-unit = "m"
+{position}
 
 [track]
-line = "{line}"
+line = "simulated"
 simulated = true
+
+[limits]
+rms_um = {{ "30-100" = 30, "100-300" = 60 }}
 """
+_TACHO = 'column = "tacho"\ncounts_per_turn = 400\nwheel_diameter_m = {wheel_diameter_m:.2f}'
+_POSITIONS = {
+    "column": 'source = "column"\ncolumn = "chainage_m"\nunit = "m"',
+    "tacho": f'source = "tacho"\n{_TACHO}',
+    "gnss": f'source = "gnss"\nroute = "route.geojson"\n{_TACHO}',
+}
 
 
-def write_config(folder: Path, line: str, rate_hz: float) -> Path:
-    replace_file(folder / "railedge.toml", _CONFIG.format(line=line, rate_hz=rate_hz).encode())
+def write_config(
+    folder: Path,
+    wheel_diameter_m: float,
+    position: str = "column",
+    wire: str = "railedge",
+    rate_hz: float = 2000,
+    wheel_load_kn: float = 50,
+) -> Path:
+    """It gives the wheel only to the centimetre, as a technician who has not yet calibrated it would."""
+    source = _POSITIONS[position].format(wheel_diameter_m=wheel_diameter_m)
+    text = _CONFIG.format(position=source, wire=wire, rate_hz=rate_hz, wheel_load_kn=wheel_load_kn)
+    replace_file(folder / "railedge.toml", text.encode())
     return folder / "railedge.toml"
 
 
-def write_run(path: Path, blocks: Iterable[SampleBlock], config: Config) -> Path:
+@dataclass(frozen=True)
+class Campaign:
+    """Runs over one line. With a tachometer they go from rest to rest, and always begin at chainage 0."""
+
+    ride: Ride
+    folder: Path
+    began_s: float  # day 0
+    seed: int = 0
+
+    def trip(self, length_m: float, speed_kmh: float, *, backward: bool = False) -> Array:
+        config = self.ride.config
+        if config.position.has_tacho:
+            return stopping_trip([0, length_m], speed_kmh, config.sensor.rate_hz, dwell_s=3)
+        ends_m = (length_m, 0.0) if backward else (0.0, length_m)
+        return steady_trip(*ends_m, speed_kmh, config.sensor.rate_hz)
+
+    def write_calibration_runs(self) -> list[Path]:
+        length_m = min(_CALIBRATION_M + 600 * self.ride.config.position.has_tacho, self.ride.track.length_m)
+        return [
+            self._write(f"calibration-{kmh}", self.trip(length_m, kmh), (number - 3) / 24, 1000 + number)
+            for number, kmh in enumerate(CALIBRATION_KMH)
+        ]
+
+    def write_runs(self, days: Sequence[float], speeds_kmh: Sequence[float]) -> Iterator[Path]:
+        """The speeds take turns, and so do the directions."""
+        for number, day in enumerate(days):
+            trip = self.trip(self.ride.track.length_m, speeds_kmh[number % len(speeds_kmh)], backward=number % 2 == 1)
+            yield self._write(f"run-{number:03}", trip, day, number)
+
+    def write_truth(self, days: Sequence[float]) -> Path:
+        text, segment_m = io.StringIO(), self.ride.config.track.segment_m
+        writer = csv.writer(text, lineterminator="\n")
+        for number, day in enumerate(days):
+            for rail in RAILS:
+                truth = self.ride.track.true_rms_um(rail, day, segment_m)
+                if not text.tell():
+                    writer.writerow(
+                        ["run", "time", "rail", "start_m", *(f"rms_{b.replace('-', '_')}_um" for b in truth)]
+                    )
+                for segment, levels in enumerate(zip(*truth.values(), strict=True)):
+                    where = [number, format_time(self.began_s + day * DAY_S), rail, f"{segment * segment_m:g}"]
+                    writer.writerow([*where, *(f"{level:.3f}" for level in levels)])
+        replace_file(self.folder / "truth.csv", text.getvalue().encode())
+        return self.folder / "truth.csv"
+
+    def _write(self, name: str, trip: Array, day: float, number: int) -> Path:
+        config, start_s, seed = self.ride.config, round(self.began_s + day * DAY_S), self.seed * 10_000 + number
+        path = self.folder / f"{name}.{'csv' if config.sensor.format == 'csv' else 'rail'}"
+        write_recording(path, self.ride.blocks(trip, day, seed, start_s), config)
+        if config.position.source == "gnss":
+            replace_file(self.folder / "route.geojson", route_geojson(-MARGIN_M, self.ride.track.length_m + MARGIN_M))
+            replace_file(path.with_suffix(".nmea"), b"".join(nmea_log(trip, config.sensor.rate_hz, start_s, seed)))
+        return path
+
+
+def write_recording(path: Path, blocks: Iterable[SampleBlock], config: Config) -> Path:
     """The suffix .csv gives text. Any other gives frames, which also hold the date."""
     encoder = CsvEncoder(config) if path.suffix == ".csv" else FrameEncoder(config, stream_id=1)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -13,17 +13,8 @@ from railedge.firmware_bridge.settings import STANDARD_GRAVITY, Rail
 from railedge.train.simulation.car import Car
 from railedge.train.simulation.track import MARGIN_M, RAILS, SHORTEST_WAVE_M, SPACING_M, Track, random_roughness
 
-_RUN_UP_M = 10.0
 _WANDER_M = 60.0
 _BLOCK_SAMPLES = 8192
-
-
-def steady_trip(from_m: float, to_m: float, speed_kmh: float, rate_hz: float, sway: float = 0.03) -> Array:
-    """The chainage at each sample. The speed drifts by `sway`, as a driver's does."""
-    speed_mps, distance_m = speed_kmh / 3.6, abs(to_m - from_m) + 2 * _RUN_UP_M
-    time_s = np.arange(int(distance_m / speed_mps / (1 - sway) * rate_hz)) / rate_hz
-    travelled_m = np.cumsum(speed_mps * (1 + sway * np.sin(2 * np.pi * time_s / 17))) / rate_hz
-    return from_m + math.copysign(1, to_m - from_m) * (travelled_m[travelled_m < distance_m] - _RUN_UP_M)
 
 
 @dataclass(frozen=True)
@@ -39,11 +30,18 @@ class Ride:
             Stream(counted=True, start_s=start_s, simulated=True),
             0,
             self.acceleration(chainage_m, day, seed),
-            chainage_m.round(4),
+            self.position_column(chainage_m),
             speed_mps.astype(np.float32) if self.config.position.speed_column else None,
         )
         for start in range(0, len(whole), _BLOCK_SAMPLES):
             yield whole.part(start, start + _BLOCK_SAMPLES)
+
+    def position_column(self, chainage_m: Array) -> Array | None:
+        position = self.config.position
+        if not position.counts_per_turn or not position.has_tacho:
+            return chainage_m.round(4) if position.source == "column" else None
+        turns = position.facing_sign * (chainage_m - chainage_m[0]) / (np.pi * self.car.wheel_diameter_m)
+        return np.asarray(np.floor(turns * position.counts_per_turn) % 2**position.counter_bits)
 
     def acceleration(self, chainage_m: Array, day: float, seed: int) -> Array:
         """Sample × channel. It is worked out at a higher rate and then filtered, as a converter does."""
@@ -59,7 +57,7 @@ class Ride:
         anti_alias = np.sin(np.pi / 2 * np.clip((0.5 - frequency_hz / rate_hz) / 0.09, 0, 1)) ** 2
         to_accel = -((2 * np.pi * frequency_hz) ** 2) * anti_alias * 1e-6 / factor
         surfaces = {rail: self._surface_um(rail, day, rng) for rail in RAILS}
-        facing = 1 if self.config.position.facing == "up" else -1
+        facing = self.config.position.facing_sign
         channels = []
         for channel in self.config.sensor.channels:
             side = RAILS.index(channel.rail)

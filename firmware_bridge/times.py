@@ -1,5 +1,6 @@
 """Times as users type and read them."""
 
+import re
 from datetime import datetime, timezone
 
 from railedge.firmware_bridge.errors import RailedgeError
@@ -8,7 +9,9 @@ from railedge.firmware_bridge.errors import RailedgeError
 def parse_time(text: str) -> float:
     """ISO 8601 to seconds since 1970. A time with no zone is UTC."""
     try:
-        moment = datetime.fromisoformat(text.strip().upper().replace("Z", "+00:00"))
+        # Python 3.10 reads neither Z nor a fraction that has other than three or six digits.
+        padded = re.sub(r"\.(\d+)", lambda match: f".{match[1]:0<6.6}", text.strip().upper().replace("Z", "+00:00"))
+        moment = datetime.fromisoformat(padded)
         time_s = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
     except ValueError:
         raise RailedgeError(f"{text!r} is not an ISO 8601 time. Write 2026-03-14 or 2026-03-14T09:30:00Z.") from None

@@ -6,8 +6,8 @@ import numpy as np
 
 from railedge.firmware_bridge.blocks import Array, SampleBlock
 
-# The columns of `Samples.notes`. One array keeps slicing and joining cheap for small blocks.
-_INDEX, _REPORTED, _POSITION, _SPEED, _NOISE, _ARRIVED = range(6)
+# The rows of `Samples.notes`. One array keeps slicing and joining cheap for small blocks.
+_INDEX, _REPORTED, _ODOMETER, _POSITION, _SPEED, _NOISE, _DOUBT, _ARRIVED = _ROWS = range(8)
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class Samples:
 
     @classmethod
     def of(cls, block: SampleBlock, arrived_ns: int) -> "Samples":
-        notes = np.zeros((6, len(block)))
+        notes = np.zeros((len(_ROWS), len(block)))
         notes[_INDEX] = np.arange(block.first_index, block.end_index)
-        notes[_REPORTED] = notes[_POSITION] = np.nan if block.chainage_m is None else block.chainage_m
+        notes[_REPORTED] = 0.0 if block.position is None else block.position
         notes[_SPEED] = np.nan if block.speed_mps is None else np.abs(block.speed_mps)
         notes[_NOISE, 0] = block.after_noise
         notes[_ARRIVED] = arrived_ns
@@ -41,20 +41,32 @@ class Samples:
 
     @property
     def index(self) -> Array:
-        return np.asarray(self.notes[_INDEX])
+        return self.notes[_INDEX, :]
 
     @property
-    def reported_m(self) -> Array:
-        """The position as it was sent, which may move in steps."""
-        return np.asarray(self.notes[_REPORTED])
+    def reported(self) -> Array:
+        """The chainage or the count as it was sent, which may move in steps."""
+        return self.notes[_REPORTED, :]
+
+    @property
+    def odometer_m(self) -> Array:
+        """Smooth distance, with none of the corrections that would stretch a waveform."""
+        return self.notes[_ODOMETER, :]
 
     @property
     def position_m(self) -> Array:
-        return np.asarray(self.notes[_POSITION])
+        return self.notes[_POSITION, :]
 
     @property
     def after_noise(self) -> Array:
-        return np.asarray(self.notes[_NOISE] > 0)
+        return self.notes[_NOISE, :] > 0
+
+    @property
+    def is_doubtful(self) -> bool:
+        return bool(self.notes[_DOUBT].any())
+
+    def mark_doubtful(self, is_doubtful: bool) -> None:
+        self.notes[_DOUBT] = is_doubtful
 
     @property
     def last_arrived_ns(self) -> int:

@@ -1,0 +1,147 @@
+"""Finding a car's gain from runs over one stretch at several speeds.
+
+The rail's roughness goes by wavenumber k, and the car's gain by frequency f = k v:
+
+    log power(segment, k, run) = R(segment, k) + G(k v) + offset(pass)
+
+Taking out each (segment, k) mean removes R and leaves least squares for a smooth G. The offsets are
+the scatter of wheels that never take the same line twice. Left out, they would tilt G by several dB.
+G's constant, and what the offsets leave open of its tilt, come from a trolley or from physics: below
+the P2 resonance at f₀, an axle box has H = 1 / (1 − (f / f₀)²).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from railedge.edge.measurements.spectrum import BIN_CENTRES
+from railedge.edge.roughness.response import KNOTS_PER_DECADE, noise_in_bins, rigid_gain
+from railedge.firmware_bridge.blocks import Array
+
+FLAT_BELOW_HZ = 25.0
+_DB = 10 / np.log(10)
+_BEND_DB = 1.0  # how much G's slope is expected to change from one knot to the next
+_FLAT_DB = 0.1
+_TROLLEY_DB = 1.0
+_P2_HZ = (35.0, 160.0)
+_LEAST_OVER_NOISE = 2.0
+_LEAST_SPEED_CHANGE = 0.1
+
+
+@dataclass(frozen=True)
+class Observations:
+    """One side's passes."""
+
+    bins: Array  # pass × bin
+    speed_mps: Array
+    segment: Array  # numbered from 0
+    run: Array
+    length_m: float
+
+
+@dataclass(frozen=True)
+class Gain:
+    lowest_hz: float
+    gain_db: Array
+    misfit_db: float  # of one bin in one pass
+
+
+def fit_gain(seen: Observations, noise: float, reference_um2: Array | None) -> Gain | None:
+    """`reference_um2` is the mean roughness under the wheel by bin, where a trolley has measured it."""
+    frequency_hz = seen.speed_mps[:, None] * BIN_CENTRES
+    floor = np.array([noise_in_bins(noise, speed) for speed in seen.speed_mps])
+    usable = seen.bins > _LEAST_OVER_NOISE * floor
+    if reference_um2 is None:
+        usable &= _seen_at_two_speeds(seen, usable)
+    if usable.sum() < len(BIN_CENTRES):
+        return None
+    passes, bins = np.nonzero(usable)
+    level = ((seen.bins - floor) / rigid_gain(frequency_hz))[usable]
+    place = np.log10(frequency_hz[usable] / frequency_hz[usable].min()) * KNOTS_PER_DECADE
+    knots_hz = frequency_hz[usable].min() * 10 ** (np.arange(int(place.max()) + 2) / KNOTS_PER_DECADE)
+    knots = len(knots_hz)
+    design = _design(place, knots + passes, knots + len(seen.run))  # the unknowns: G, then the offsets
+    cells = seen.segment[passes] * len(BIN_CENTRES) + bins
+    groups = sparse.csr_array((np.ones(len(bins)), (cells, np.arange(len(bins)))))
+    lines = np.maximum(BIN_CENTRES[bins] * seen.length_m * np.log(10) / KNOTS_PER_DECADE, 1)
+    expected_db = np.hypot(0.7, 2.0 / np.sqrt(lines))
+    weights, scatter_db, p2_hz = expected_db**-2, 1.0, 70.0
+    for _ in range(5):
+        if reference_um2 is None:
+            anchor = _below_p2(knots_hz, p2_hz, design.shape[1])
+        else:
+            anchor = _trolley(design, level, bins, seen.run[passes], reference_um2)
+        prior = _prior(knots, seen.run, scatter_db) + anchor[0].T @ anchor[0], anchor[0].T @ anchor[1]
+        solution, residual_db = _solve(design, _DB * np.log(level), groups, weights, prior)
+        # The next round trusts less what fitted badly, such as a joint that was missed.
+        weights = expected_db**-2 / np.maximum(1, np.abs(residual_db) / (1.5 * expected_db))
+        scatter_db = max(0.1, 1.2 * float(solution[knots:].std()))
+        p2_hz = _find_p2(knots_hz, solution[:knots])
+    return Gain(
+        float(knots_hz[0]), solution[:knots], float(np.hypot(1.4826 * np.median(np.abs(residual_db)), scatter_db))
+    )
+
+
+def _seen_at_two_speeds(seen: Observations, usable: Array) -> Array:
+    linked = np.zeros_like(usable)
+    for segment in np.unique(seen.segment):
+        own = seen.segment == segment
+        speeds = np.where(usable[own], seen.speed_mps[own, None], np.nan)
+        linked[own] = np.fmax.reduce(speeds) > (1 + _LEAST_SPEED_CHANGE) * np.fmin.reduce(speeds)
+    return linked
+
+
+def _design(place: Array, offset_column: Array, unknowns: int) -> sparse.csr_array:
+    below, count = place.astype(int), len(place)
+    shares = np.concatenate([1 - (place - below), place - below, np.ones(count)])
+    columns = np.concatenate([below, below + 1, offset_column])
+    return sparse.csr_array((shares, (np.tile(np.arange(count), 3), columns)), shape=(count, unknowns))
+
+
+def _prior(knots: int, run: Array, scatter_db: float) -> Array:
+    """G is smooth. The offsets are small, and those of one run share a part."""
+    precision = np.zeros((knots + len(run),) * 2)
+    bends = np.diff(np.eye(knots), 2, axis=0) / _BEND_DB
+    precision[:knots, :knots] = bends.T @ bends
+    precision[knots:, knots:] = np.linalg.inv(np.eye(len(run)) + (run[:, None] == run)) / scatter_db**2
+    return precision
+
+
+def _find_p2(knots_hz: Array, gain_db: Array) -> float:
+    """With no resonance in its usual range, it lies above, and long waves are raised by little."""
+    within_db = np.where((knots_hz >= _P2_HZ[0]) & (knots_hz <= _P2_HZ[1]), gain_db, -np.inf)
+    return float(knots_hz[within_db.argmax()]) if within_db.max() >= 3 else _P2_HZ[1]
+
+
+def _below_p2(knots_hz: Array, p2_hz: float, unknowns: int) -> tuple[Array, Array]:
+    low = np.flatnonzero(knots_hz <= np.clip(0.5 * p2_hz, FLAT_BELOW_HZ, 40))
+    rise_db = -2 * _DB * np.log(1 - np.square(knots_hz[low] / p2_hz))
+    # The track's own mass and damping change that rise by a tenth or so.
+    whitener = np.linalg.inv(np.linalg.cholesky(_FLAT_DB**2 * np.eye(len(low)) + np.outer(rise_db, rise_db) * 0.1**2))
+    return whitener @ np.eye(unknowns)[low], whitener @ rise_db
+
+
+def _trolley(design: sparse.csr_array, level: Array, bins: Array, run: Array, reference: Array) -> tuple[Array, Array]:
+    """A row for each third of an octave in each run: its mean power against the trolley's."""
+    rows, values = [], []
+    cell = run * len(BIN_CENTRES) + bins // 4
+    for each in np.unique(cell[np.isfinite(reference[bins])]):
+        own = np.flatnonzero((cell == each) & np.isfinite(reference[bins]))
+        rows.append(design[own].T @ (level[own] / level[own].sum()))
+        values.append(_DB * np.log(level[own].sum() / reference[bins[own]].sum()))
+    return np.array(rows).reshape(-1, design.shape[1]) / _TROLLEY_DB, np.array(values) / _TROLLEY_DB
+
+
+def _solve(
+    design: sparse.csr_array, level_db: Array, groups: sparse.csr_array, weights: Array, prior: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    weighted, totals = sparse.diags_array(weights) @ design, np.maximum(groups @ weights, 1e-12)
+    sums = groups @ weighted
+    normal = (design.T @ weighted - sums.T @ sparse.diags_array(1 / totals) @ sums).toarray()
+
+    def centred(values: Array) -> Array:
+        return np.asarray(values - groups.T @ (groups @ (weights * values) / totals))
+
+    solution = np.linalg.lstsq(normal + prior[0], weighted.T @ centred(level_db) + prior[1], rcond=None)[0]
+    return solution, centred(level_db - design @ solution)

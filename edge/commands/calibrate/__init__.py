@@ -1,0 +1,1 @@
+"""`calibrate` and its four steps."""

@@ -1,0 +1,52 @@
+"""`calibrate wheel`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from railedge.edge.commands.calibrate.options import PortOption, UnusedLog, require_one, save
+from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, tell
+
+
+def wheel(
+    file: Annotated[Path | None, typer.Argument(help="A recording of the run.")] = None,
+    port: PortOption = None,
+    distance_m: Annotated[float | None, typer.Option(help="From the run's start to its end.")] = None,
+    gnss: Annotated[Path | None, typer.Option(help="The recording's fixes. Live, the config's port serves.")] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    log: UnusedLog = None,
+) -> None:
+    """Find the wheel's true diameter, over a known distance or by GNSS."""
+    from collections.abc import Iterator
+
+    from railedge.edge.calibration.sources import live_arrivals
+    from railedge.edge.calibration.wheel import by_distance, by_gnss, read_roll
+    from railedge.edge.service.site import load_site
+    from railedge.firmware_bridge.blocks import SampleBlock
+    from railedge.firmware_bridge.gnss.fix_files import read_fixes
+    from railedge.firmware_bridge.gnss.nmea import Fix
+    from railedge.firmware_bridge.recordings.recording import Recording
+
+    require_one("a recording, or --port", file, port)
+    site = load_site(config)
+    has_receiver = bool(port and site.config.position.gnss_port and not distance_m)
+    require_one("--distance-m, --gnss with a recording, or position.gnss_port", distance_m, file and gnss, has_receiver)
+    fixes: list[tuple[float, Fix]] = []
+
+    def live() -> Iterator[SampleBlock]:
+        route = f"the {distance_m:g} m" if distance_m else "a kilometre or more under open sky"
+        tell(f"Drive {route} without wheel slip, stop, and press Ctrl-C.")
+        for arrival in live_arrivals(port or "", site.config):
+            fixes.extend(arrival.fixes)
+            yield arrival.block
+
+    roll = read_roll(Recording(file, site.config).blocks() if file else live(), site.survey)
+    if file and gnss:
+        recorded = read_fixes(gnss)
+        start_s = next(Recording(file, site.config).blocks()).stream.start_s or recorded[0].time_s
+        fixes = [((fix.time_s - start_s) * site.config.sensor.rate_hz, fix) for fix in recorded]
+    found = by_distance(roll, distance_m, site.survey) if distance_m else by_gnss(roll, fixes, site.survey)
+    change = f"{found.diameter_m / found.nominal_m - 1:+.2%} from the config's {found.nominal_m * 1000:g} mm"
+    typer.echo(f"The wheel is {found.diameter_m * 1000:.1f} mm across, {change}. Good runs repeat this within 1 mm.")
+    save(config, wheel=found)

@@ -1,0 +1,1 @@
+"""Where each sample was taken: from a chainage column, a tachometer, GNSS and station stops."""

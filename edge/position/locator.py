@@ -1,0 +1,73 @@
+"""What every source of position has in common, and the plainest of them: a column of chainage."""
+
+from dataclasses import dataclass
+
+from railedge.edge.config import Config
+from railedge.edge.position.interpolation import MAX_SPEED_MPS, StepInterpolator
+from railedge.edge.position.samples import Samples
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.gnss.nmea import Fix
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a person says that the car is."""
+
+    at_m: float
+    line: str | None = None
+    facing: int | None = None
+
+    def __post_init__(self) -> None:
+        if not abs(self.at_m) < 1e8:
+            raise RailedgeError(f"{self.at_m} is not a chainage in metres.")
+
+
+@dataclass(frozen=True, eq=False)
+class Leg:
+    """A part of a journey over which the position has no break."""
+
+    line: str
+    facing: int  # +1 when the car's front points toward higher chainage
+
+
+Located = list[tuple[Leg, Samples]]
+
+
+class Locator:
+    """Gives samples their chainage. Those whose position is unknown are not passed on."""
+
+    def __init__(self, config: Config) -> None:
+        self.notices: list[str] = []
+        self._line, self._facing = config.track.line, config.position.facing_sign
+        self._leg = Leg(self._line, self._facing)
+
+    def push(self, samples: Samples) -> Located:
+        return [(self._leg, samples)]
+
+    def finish(self) -> Located:
+        return []
+
+    def add_fix(self, index: float, fix: Fix) -> None:
+        """Fixes come in order, each with the number of the sample at which it was taken."""
+
+    def locate(self, location: Location) -> None:
+        """A source that knows its own chainage takes only the line and the facing."""
+        self._line, self._facing = location.line or self._line, location.facing or self._facing
+        self._leg = Leg(self._line, self._facing)
+
+
+class ColumnLocator(Locator):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._interpolator = StepInterpolator(config.sensor.rate_hz, MAX_SPEED_MPS)
+
+    def push(self, samples: Samples) -> Located:
+        return self._located([self._interpolator.push(samples)])
+
+    def finish(self) -> Located:
+        return self._located(self._interpolator.finish())
+
+    def _located(self, parts: list[Samples]) -> Located:
+        for part in parts:
+            part.position_m[:] = part.odometer_m
+        return [(self._leg, part) for part in parts]

@@ -1,0 +1,126 @@
+"""Keeping a reckoning true with whatever anchors come: a person's word, station stops and GNSS."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+from railedge.edge.config import Config
+from railedge.edge.position.reckoning import Reckoning
+from railedge.edge.position.sightings import Sighting
+from railedge.edge.position.stations import RECENT_STOPS, STOP_ERROR_M, recognise
+
+_TOLD_ERROR_M = 1.5
+_FIX_ERROR_M = 2.5
+_FIX_EVERY_M = 10.0  # fixes close together share their error
+_FACING_RUN_M = 30.0
+_MOST_STRANGE_STOPS = 3
+_OFF_LINE_M = 50.0
+_LONGEST_DISPUTE_M = 1000.0
+
+
+class Navigator:
+    """`reckoning` is None while the position is unknown."""
+
+    def __init__(self, config: Config, wheel_error: float, notify: Callable[[str], None]) -> None:
+        self.reckoning: Reckoning | None = None
+        self.facing = config.position.facing_sign
+        self._stations_m, self._antenna_m = config.position.stations_m, config.position.antenna_offset_m
+        self._worst_error_m = config.track.segment_m / 2
+        self._wheel_error, self._notify = wheel_error, notify
+        self._stops_m: deque[float] = deque(maxlen=RECENT_STOPS)
+        self._strange_stops = 0
+        self._odometer_m = self._travel_m = 0.0
+        # Each of these is a reading of `_travel_m`, which counts both directions.
+        self._anchored_at = self._agreed_at = self._corrected_at = 0.0
+        self._disputed_at: float | None = None
+        self._first_sighting: tuple[float, float] | None = None
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.reckoning is None or self.reckoning.error_m > self._worst_error_m or self._disputed_at is not None
+
+    def advance(self, odometer_m: float) -> None:
+        self._travel_m += abs(odometer_m - self._odometer_m)
+        self._odometer_m = odometer_m
+        if self.reckoning:
+            self.reckoning.advance(odometer_m)
+
+    def on_told(self, chainage_m: float, facing: int | None) -> None:
+        """What has been learned of the wheel is kept."""
+        known, facing = self.reckoning, facing or self.facing
+        self._anchor(chainage_m, facing * (abs(known.gain) if known else 1.0), _TOLD_ERROR_M, "As told")
+
+    def on_break(self) -> None:
+        self._stops_m.clear()
+        self._first_sighting = None
+        self._lose("The tachometer's count broke off")
+
+    def on_stop(self) -> None:
+        if not self._stations_m or (self._stops_m and abs(self._odometer_m - self._stops_m[-1]) < 2 * STOP_ERROR_M):
+            return
+        self._stops_m.append(self._odometer_m)
+        known = self.reckoning
+        if known and not self.is_doubtful:
+            nearest_m = min(self._stations_m, key=lambda station_m: abs(station_m - known.chainage_m))
+            if known.agrees(nearest_m, STOP_ERROR_M):
+                known.correct(nearest_m, STOP_ERROR_M)
+                self._strange_stops = 0
+                return
+        self._strange_stops += 1
+        if match := recognise(self._stops_m, self._stations_m, self.facing):
+            self._anchor(match.chainage_m, match.gain, STOP_ERROR_M, "By the distances between its stops")
+        elif self._strange_stops >= _MOST_STRANGE_STOPS and self._travel_m - self._agreed_at > _OFF_LINE_M:
+            self._lose("The car keeps stopping where no station is listed")
+
+    def on_sighting(self, sighting: Sighting, odometer_m: float) -> None:
+        """`odometer_m` is the reading when the fix was taken, a moment ago."""
+        known = self.reckoning
+        if known is None:
+            self._acquire(sighting, odometer_m)
+            return
+        now_m = sighting.chainage_m + known.gain * (self._odometer_m - odometer_m - self._antenna_m)
+        if sighting.is_on_line and known.agrees(now_m, _FIX_ERROR_M):
+            self._agreed_at, self._disputed_at = self._travel_m, None
+            if sighting.is_proven and self._travel_m - self._corrected_at >= _FIX_EVERY_M:
+                known.correct(now_m, _FIX_ERROR_M)
+                self._corrected_at = self._travel_m
+            return
+        # A fix that the car cannot have reached since the two last agreed is a jump, and is bridged.
+        reach_m = 2 * (self._travel_m - self._agreed_at) + 4 * known.error_m
+        is_tested = self._agreed_at > self._anchored_at
+        if is_tested and math.hypot(now_m - known.chainage_m, sighting.offset_m) > reach_m:
+            return
+        if self._disputed_at is None:
+            self._disputed_at = self._travel_m
+        # On the line, the reckoning holds out for as long as it was found true.
+        patience_m = (
+            min(self._agreed_at - self._anchored_at, _LONGEST_DISPUTE_M) if sighting.is_on_line else _OFF_LINE_M
+        )
+        if self._travel_m - self._disputed_at > patience_m:
+            self._lose("GNSS and the tachometer disagree" if sighting.is_on_line else "The car has left the line")
+
+    def _acquire(self, sighting: Sighting, odometer_m: float) -> None:
+        """Two fixes some way apart also tell which way the car faces."""
+        if not sighting.is_on_line or self._first_sighting is None:
+            self._first_sighting = (sighting.chainage_m, odometer_m) if sighting.is_on_line else None
+            return
+        moved_m = odometer_m - self._first_sighting[1]
+        if abs(moved_m) < _FACING_RUN_M or not sighting.is_proven:
+            return
+        gain = (sighting.chainage_m - self._first_sighting[0]) / moved_m
+        self._first_sighting = None
+        if abs(abs(gain) - 1) < 0.2:
+            facing = math.copysign(1, gain)
+            now_m = sighting.chainage_m + facing * (self._odometer_m - odometer_m - self._antenna_m)
+            self._anchor(now_m, facing, _FIX_ERROR_M, "By GNSS")
+
+    def _anchor(self, chainage_m: float, gain: float, error_m: float, how: str) -> None:
+        self.reckoning = Reckoning(self._odometer_m, chainage_m, gain, error_m**2, self._wheel_error**2)
+        self.facing, self._strange_stops, self._disputed_at = self.reckoning.facing, 0, None
+        self._anchored_at = self._agreed_at = self._travel_m
+        self._notify(f"{how}, the car is at {chainage_m:.0f} m, facing {'up' if self.facing > 0 else 'down'}.")
+
+    def _lose(self, why: str) -> None:
+        if self.reckoning:
+            self._notify(f"{why}, near {self.reckoning.chainage_m:.0f} m. Position is unknown.")
+        self.reckoning = self._disputed_at = None

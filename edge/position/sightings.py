@@ -1,0 +1,69 @@
+"""Which fixes can be believed. A receiver's own status cannot say: some call a drifting guess exact."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from railedge.edge.position.route import Route, earth_xyz
+from railedge.firmware_bridge.blocks import Array
+from railedge.firmware_bridge.gnss.nmea import Fix
+
+LONGEST_INTERVAL_S = 2.5
+_FIX_NOISE_M = 3.0
+_HARDEST_MPS2 = 3.0
+_FASTEST_MPS = 110.0
+_FEWEST_FIXES = 3
+# A wrong track may cross the line or touch it, but seldom follows it this far.
+_PROVING_M = 60.0
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A fix that follows from the ones before it as a train would move."""
+
+    index: float  # of the sample
+    chainage_m: float
+    offset_m: float
+    is_on_line: bool
+    is_proven: bool  # its run of fixes has kept to the line for long enough to stand alone
+
+
+class FixScreen:
+    def __init__(self, route: Route, widest_offset_m: float) -> None:
+        self._route, self._widest_m = route, widest_offset_m
+        self._recent: deque[tuple[float, Array]] = deque(maxlen=2)
+        self._in_a_row = 0
+        self._joined_m: float | None = None
+        self._is_proven = False
+
+    def screen(self, index: float, fix: Fix) -> Sighting | None:
+        point = earth_xyz(fix.latitude, fix.longitude)
+        if not self._follows(fix.time_s, point):
+            self._recent.clear()
+            self._in_a_row, self._joined_m, self._is_proven = 0, None, False
+        self._recent.append((fix.time_s, point))
+        self._in_a_row += 1
+        chainage_m, offset_m = self._route.project(point)
+        if offset_m > self._widest_m:
+            self._joined_m, self._is_proven = None, False
+        elif self._joined_m is None:
+            self._joined_m = chainage_m
+        else:
+            self._is_proven |= abs(chainage_m - self._joined_m) >= _PROVING_M
+        if self._in_a_row < _FEWEST_FIXES:
+            return None
+        return Sighting(index, chainage_m, offset_m, offset_m <= self._widest_m, self._is_proven)
+
+    def _follows(self, time_s: float, point: Array) -> bool:
+        if not self._recent:
+            return True
+        last_s, last = self._recent[-1]
+        elapsed_s = time_s - last_s
+        if not 0 < elapsed_s <= LONGEST_INTERVAL_S:
+            return False
+        if len(self._recent) == 1:
+            return bool(np.linalg.norm(point - last) <= _FASTEST_MPS * elapsed_s)
+        first_s, first = self._recent[0]
+        expected = last + (last - first) * (elapsed_s / (last_s - first_s))
+        return bool(np.linalg.norm(point - expected) <= _FIX_NOISE_M + _HARDEST_MPS2 * elapsed_s * (1 + elapsed_s))

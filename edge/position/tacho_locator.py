@@ -1,0 +1,100 @@
+"""Position from a tachometer, corrected four times a second by whatever anchors there are."""
+
+import math
+from collections import deque
+from itertools import pairwise
+
+import numpy as np
+
+from railedge.edge.config import Config
+from railedge.edge.position.locator import Leg, Located, Location, Locator
+from railedge.edge.position.navigator import Navigator
+from railedge.edge.position.odometer import Odometer
+from railedge.edge.position.route import Route
+from railedge.edge.position.samples import Samples
+from railedge.edge.position.sightings import FixScreen
+from railedge.firmware_bridge.gnss.nmea import Fix
+
+_TICKS_PER_S = 4
+_STOP_TICKS, _STOP_M = 5 * _TICKS_PER_S, 0.2
+# A small correction is spread out, so that it costs no pass. A large one begins a new leg.
+_LARGEST_EASED_M, _EASING_M, _STEEPEST_EASING = 4.0, 40.0, 0.02
+
+
+class TachoLocator(Locator):
+    def __init__(self, config: Config, m_per_count: float, wheel_error: float, route: Route | None) -> None:
+        super().__init__(config)
+        rate_hz = config.sensor.rate_hz
+        self._odometer = Odometer(rate_hz, m_per_count, config.position.counter_bits)
+        self._navigator = Navigator(config, wheel_error, self.notices.append)
+        self._screen = FixScreen(route, config.position.widest_offset_m) if route else None
+        self._tick_samples, self._tick = math.ceil(rate_hz / _TICKS_PER_S), -1
+        self._readings: deque[tuple[float, float]] = deque(maxlen=_STOP_TICKS + 1)  # index and odometer
+        self._fixes: deque[tuple[float, Fix]] = deque()
+        self._told: Location | None = None
+        self._map: tuple[float, float, float] | None = None  # odometer, chainage and gain, for this tick
+        self._has_told_lost = False
+
+    def add_fix(self, index: float, fix: Fix) -> None:
+        self._fixes.append((index, fix))
+
+    def locate(self, location: Location) -> None:
+        self._told, self._tick = location, -1
+
+    def push(self, samples: Samples) -> Located:
+        return [located for part in self._odometer.push(samples) for located in self._place(part)]
+
+    def finish(self) -> Located:
+        return [located for part in self._odometer.finish() for located in self._place(part)]
+
+    def _place(self, samples: Samples | None) -> Located:
+        if samples is None:
+            self._navigator.on_break()
+            self._readings.clear()
+            self._map = None
+        if not samples:
+            return []
+        ticks, placed = samples.index // self._tick_samples, []
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(ticks)) + 1).tolist(), len(samples)]):
+            part = samples[start:stop]
+            if ticks[start] != self._tick:
+                self._tick = int(ticks[start])
+                self._on_tick(float(part.index[0]), float(part.odometer_m[0]))
+            if self._map:
+                odometer_m, chainage_m, gain = self._map
+                part.position_m[:] = chainage_m + gain * (part.odometer_m - odometer_m)
+                part.odometer_m[:] *= self._leg.facing
+                part.mark_doubtful(self._navigator.is_doubtful)
+                placed.append((self._leg, part))
+        return placed
+
+    def _on_tick(self, index: float, odometer_m: float) -> None:
+        navigator = self._navigator
+        heading = math.copysign(1, odometer_m - self._readings[-1][1]) if self._readings else 0
+        self._readings.append((index, odometer_m))
+        navigator.advance(odometer_m)
+        if self._told:
+            self._line, self._map = self._told.line or self._line, None
+            navigator.on_told(self._told.at_m, self._told.facing)
+            self._told = None
+        indices, readings_m = zip(*self._readings, strict=True)
+        while self._screen and self._fixes and self._fixes[0][0] <= index:
+            sighting = self._screen.screen(*self._fixes.popleft())
+            if sighting and sighting.index >= indices[0]:
+                navigator.on_sighting(sighting, float(np.interp(sighting.index, indices, readings_m)))
+        if len(readings_m) > _STOP_TICKS and max(readings_m) - min(readings_m) < _STOP_M:
+            navigator.on_stop()
+        self._follow(odometer_m, heading)
+
+    def _follow(self, odometer_m: float, heading: float) -> None:
+        known = self._navigator.reckoning
+        if known is None:
+            if not self._has_told_lost:
+                self.notices.append("Position is unknown until GNSS, station stops, --start-m or `locate` give it.")
+            self._map, self._has_told_lost = None, True
+            return
+        shown_m = self._map[1] + self._map[2] * (odometer_m - self._map[0]) if self._map else math.inf
+        if abs(known.chainage_m - shown_m) > _LARGEST_EASED_M or known.facing != self._leg.facing:
+            self._leg, shown_m = Leg(self._line, known.facing), known.chainage_m
+        easing = max(-_STEEPEST_EASING, min(_STEEPEST_EASING, (known.chainage_m - shown_m) / _EASING_M))
+        self._map = (odometer_m, shown_m, known.gain + easing * heading)

@@ -1,0 +1,97 @@
+"""When a level will reach its limit, from the segment's own history alone.
+
+Corrugation grows along an S-curve, on top of a background roughness that does not grow. A straight
+line through the decibels is late while the background still shows, and early once growth slows. So a
+grid of such curves is weighed against the history, each with its level and the scatter integrated out,
+and the date is read from all of them together. A flat history is one more candidate. The further a
+level is below its limit, the more evidence it takes to rule that out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from railedge.firmware_bridge.blocks import Array
+
+HISTORY_STEPS = 104
+_FEWEST_STEPS = 3
+_FURTHEST_STEPS = 260
+_DB = 20 / np.log(10)
+_SCATTER_DB, _SCATTER_STEPS = 1.0, 2.0  # the prior scatter, and how many steps of evidence it is worth
+_EVIDENCE, _EVIDENCE_PER_DB = 0.3, 0.4  # the log Bayes factor that growth needs
+_MISFIT_DB = 0.2  # no rail follows the curve exactly
+_LEAST_HEADROOM = 1.15
+# Prior odds. They lean away from growth that slows soon, because a late date costs more than an early one.
+_BACKGROUNDS = {0.003: 1, 0.015: 2, 0.04: 3, 0.08: 3, 0.15: 2, 0.3: 1, 0.55: 0.7, 0.8: 0.7}
+_SATURATIONS = {0.001: 10, 0.08: 4, 0.16: 2, 0.3: 1, 0.55: 0.4}
+# The middle of each ninth of a normal distribution, scaled to unit variance.
+_NORMAL = np.array([-1.71, -1.04, -0.63, -0.30, 0, 0.30, 0.63, 1.04, 1.71])
+
+
+@dataclass(frozen=True)
+class _Curves:
+    rate: Array  # per step
+    background: Array  # its share of today's power
+    saturation: Array  # today's corrugation as a share of its final size
+    log_prior: Array
+    past_db: Array  # steps ago × curve, against today's level
+
+
+@cache
+def _curves() -> _Curves:
+    doublings = np.geomspace(1.5, 200, 44)
+    doubling, background, saturation = (
+        a.ravel() for a in np.meshgrid(doublings, list(_BACKGROUNDS), list(_SATURATIONS))
+    )
+    rate = np.log(2) / doubling
+    grown = 1 / (saturation + (1 - saturation) * np.exp(rate * np.arange(HISTORY_STEPS)[:, None]))
+    past_db = _DB / 2 * np.log(background + (1 - background) * grown**2)
+    # Fourteen weeks to double is the one published figure. It is given a wide berth.
+    odds = np.exp(-0.5 * np.log(doublings / 14) ** 2), list(_BACKGROUNDS.values()), list(_SATURATIONS.values())
+    prior = np.prod(np.meshgrid(*odds), axis=0).ravel()
+    return _Curves(rate, background, saturation, np.log(prior / prior.sum()), past_db.astype(np.float32))
+
+
+def steps_to_limit(steps: Sequence[int], levels_db: Sequence[float], limit_db: float, bias_db: float) -> Array | None:
+    """The 10th, 50th and 90th percentiles from the latest step, or None where no growth is shown.
+
+    `bias_db` is the standard error that all levels share, such as the calibration's.
+    """
+    ago = steps[-1] - np.array(steps)
+    seen_db, ago = np.array(levels_db)[ago < HISTORY_STEPS], ago[ago < HISTORY_STEPS]
+    count = len(ago)
+    if count < _FEWEST_STEPS:
+        return None
+    curves, mean_db = _curves(), seen_db.mean()
+    past_db, centred_db = curves.past_db[ago], (seen_db - mean_db).astype(np.float32)
+    offsets_db = past_db.mean(axis=0)
+    flat = float(centred_db @ centred_db) + _SCATTER_STEPS * _SCATTER_DB**2
+    squares = flat - 2 * centred_db @ past_db + np.einsum("ij,ij->j", past_db, past_db) - count * offsets_db**2
+    freedom = count - 1 + _SCATTER_STEPS
+    log_weights = curves.log_prior - freedom / 2 * np.log(np.maximum(squares, 1e-3) / flat)
+    likely = np.flatnonzero(log_weights > log_weights.max() - 6)
+    weights = np.exp(log_weights[likely] - log_weights.max())
+    below_db = limit_db - (mean_db - offsets_db[likely])
+    needed = _EVIDENCE + _EVIDENCE_PER_DB * max(0.0, float(below_db @ weights / weights.sum()))
+    if log_weights.max() + np.log(weights.sum()) < needed:
+        return None
+    error_db = np.sqrt(squares[likely].clip(0) / freedom / count + bias_db**2 + _MISFIT_DB**2)
+    times = _steps_to_rise(below_db[:, None] + error_db[:, None] * _NORMAL, curves, likely).ravel()
+    weights = np.repeat(weights, len(_NORMAL))
+    reached = np.isfinite(times)
+    if weights[reached].sum() < 0.25 * weights.sum():  # it is levelling off below the limit
+        return None
+    order = np.argsort(times[reached])
+    shares = np.cumsum(weights[reached][order])
+    quantiles = np.interp(np.array([0.1, 0.5, 0.9]) * shares[-1], shares, times[reached][order])
+    return quantiles if quantiles[1] <= _FURTHEST_STEPS else None
+
+
+def _steps_to_rise(rise_db: Array, curves: _Curves, chosen: Array) -> Array:
+    rate, background, saturation = (each[chosen, None] for each in (curves.rate, curves.background, curves.saturation))
+    factor = np.sqrt((np.exp(2 * rise_db.clip(0, 200) / _DB) - background) / (1 - background))
+    room = 1 / factor - saturation
+    reaches = room > saturation * (_LEAST_HEADROOM - 1)
+    return np.where(reaches, np.log((1 - saturation) / np.where(reaches, room, 1)) / rate, np.inf)

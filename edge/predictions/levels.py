@@ -1,0 +1,69 @@
+"""The levels that limits are set on, all in decibels, and what their histories say."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from railedge.edge.config import DAY_S, Limits
+from railedge.edge.measurements.spectrum import BANDS_MM
+from railedge.edge.predictions.growth import HISTORY_STEPS, steps_to_limit
+from railedge.edge.predictions.steps import StepSeries
+from railedge.edge.roughness.estimate import Roughness
+
+_CHI = "chi"
+_DB_PER_CHI = 1.2  # the CHI is a logarithm already, in units of healthy rail's scatter
+_CALIBRATION_DB = 0.4
+_GRINDING_SHOWS_IN = (_CHI, "rms 30-100", "rms 100-300")
+_GRINDING_DROP_DB = 6.0
+
+Days = tuple[float, float, float]  # low, median, high
+
+
+def limit_levels(limits: Limits) -> dict[str, float]:
+    levels = {_CHI: limits.chi * _DB_PER_CHI} if limits.chi else {}
+    for kind, by_band in (("rms", limits.rms_um), ("depth", limits.depth_um)):
+        levels |= {f"{kind} {band}": 20 * math.log10(um) for band, um in by_band.items()}
+    return levels
+
+
+def pass_levels(chi: float | None, roughness: Roughness | None, limits: Mapping[str, float]) -> dict[str, float]:
+    levels = {} if chi is None else {_CHI: chi * _DB_PER_CHI}
+    for kind, values in (("rms", roughness.rms_um), ("depth", roughness.depth_um)) if roughness else ():
+        levels |= {f"{kind} {band}": 20 * math.log10(um) for band, um in zip(BANDS_MM, values, strict=True) if um > 0}
+    return {name: level for name, level in levels.items() if name in limits or name in _GRINDING_SHOWS_IN}
+
+
+class LevelHistory(BaseModel):
+    series: dict[str, StepSeries] = Field(default_factory=dict)
+
+    def has_dropped(self, levels: Mapping[str, float], share: float = 1.0) -> bool:
+        """Whether a level lies as far below its past as grinding would put it, or a share of that."""
+        return any(
+            self.series[name].smoothed[-1] - levels[name] >= share * _GRINDING_DROP_DB
+            for name in _GRINDING_SHOWS_IN
+            if name in levels and name in self.series
+        )
+
+    def add(self, time_s: float, levels: Mapping[str, float], limits: Mapping[str, float], step_s: float) -> None:
+        for name, level in levels.items():
+            if name not in self.series:
+                self.series[name] = StepSeries(length=HISTORY_STEPS if name in limits else 2)
+            self.series[name].add(time_s, level, step_s)
+
+    def is_over(self, limits: Mapping[str, float]) -> bool:
+        return any(self.series[name].medians[-1] >= limit for name, limit in limits.items() if name in self.series)
+
+    def days_to_limit(self, time_s: float, limits: Mapping[str, float], step_s: float) -> Days | None:
+        """To the first limit that will be reached. None where no level is shown to grow."""
+        dates = []
+        for name in limits.keys() & self.series.keys():
+            series = self.series[name]
+            steps = steps_to_limit(series.steps, series.medians, limits[name], _CALIBRATION_DB * (name != _CHI))
+            if steps is not None:
+                dates.append(np.maximum(series.origin_s + (series.steps[-1] + steps) * step_s - time_s, 0) / DAY_S)
+        if not dates:
+            return None
+        low, median, high = np.min(dates, axis=0).tolist()
+        return low, median, high

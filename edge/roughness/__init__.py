@@ -1,0 +1,1 @@
+"""Acceleration to the roughness of the rail, in micrometres."""

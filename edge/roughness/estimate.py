@@ -1,0 +1,119 @@
+"""The roughness of one pass: band RMS, depth, spectrum, and the signal that the CHI is computed on."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from scipy import fft, ndimage
+
+from railedge.edge.measurements import spectrum
+from railedge.edge.measurements.measure import Measurement, Shape, describe_shape
+from railedge.edge.measurements.rail_signal import rail_lines
+from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, BIN_CENTRES, BIN_EDGES
+from railedge.edge.passes.layout import PassLayout
+from railedge.edge.roughness.response import SideResponse
+from railedge.edge.roughness.standards import iso_3095_um2
+from railedge.firmware_bridge.blocks import Array
+
+DEPTH_WINDOWS_M = (0.15, 0.5, 1.5, 5.0)  # by band
+# Where the rail gives less than this share of a band, the rest's own scatter would be read as rail.
+_LEAST_RAIL_SHARE = 0.2
+_LEAST_KEPT = 0.05
+
+
+@dataclass(frozen=True)
+class Roughness:
+    rms_um: Array  # by band; NaN where the rate, the speed or the calibration cannot support it
+    depth_um: Array
+    third_octaves_db: Array  # re 1 µm, from 1,000 mm down to 10 mm
+    shape: Shape | None  # of the profile weighted by the ISO 3095 curve; None if its band is unsupported
+    shortest_mm: float
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A response, at the speed of one pass."""
+
+    response: SideResponse
+    shortest_mm: float
+    layout: PassLayout
+    speed_mps: float
+    speed_spread: float
+
+    def estimate(self, measurement: Measurement, lines: tuple[Array, float] | None) -> Roughness:
+        """Without the pass's lines, a profile of the same spectrum stands in, and there is no depth."""
+        assert measurement.rail_spectrum is not None
+        bins, side = measurement.rail_spectrum.astype(np.float64), self.response
+        scale = 1 / (side.gain(self.speed_mps, self.speed_spread) * side.contact)
+        total = bins * scale
+        rail = total - side.noise(self.speed_mps) * scale - side.wheel / side.contact
+        band_power = _supported(*(np.where(BAND_BINS, each, 0).sum(axis=1) for each in (rail, total)))
+        third_power = _supported(*(each.reshape(-1, 4).sum(axis=1) for each in (rail, total)))
+        kept = np.repeat(np.clip(rail.reshape(-1, 4).sum(1) / (total.reshape(-1, 4).sum(1) + 1e-30), _LEAST_KEPT, 1), 4)
+        values, share = lines or _stand_in_lines(bins, self.layout)
+        profile = values * self._by_line(scale * np.nan_to_num(kept, nan=1.0))
+        depth_um = _depths(profile, self.layout) if lines else np.full(len(BANDS_MM), np.nan)
+        in_band = (BIN_CENTRES > 1000 / spectrum.LONGEST_MM) & (1000 / self.shortest_mm > BIN_CENTRES)
+        shape = None
+        if np.isfinite(total[in_band]).all():
+            signal = fft.irfft(
+                profile * _weighting(self.layout.points, self.layout.length_m, self.shortest_mm), self.layout.points
+            )
+            lowest, highest = self.layout.length_m * 1000 / np.array([spectrum.LONGEST_MM, self.shortest_mm])
+            shape = describe_shape(signal / np.sqrt(share), lowest, highest, self.layout.length_m)
+        return Roughness(
+            rms_um=np.sqrt(band_power).astype(np.float32),
+            depth_um=np.where(np.isnan(band_power), np.nan, depth_um).astype(np.float32),
+            third_octaves_db=(10 * np.log10(third_power)).astype(np.float32),
+            shape=shape,
+            shortest_mm=self.shortest_mm,
+        )
+
+    def channels(self, waveform: Array) -> Array:
+        """Every channel, impacts included, weighted as the CHI's signal is: the life network's input."""
+        layout, side = self.layout, self.response
+        lines, _ = rail_lines(waveform, layout.length_m / layout.points, with_impacts=True)
+        scale = self._by_line(1 / (side.gain(self.speed_mps, self.speed_spread) * side.contact))
+        return fft.irfft(
+            lines * scale * _weighting(layout.points, layout.length_m, self.shortest_mm), layout.points
+        ).astype(np.float32)
+
+    def _by_line(self, power_by_bin: Array) -> Array:
+        wavenumbers = np.arange(self.layout.points // 2 + 1) / self.layout.length_m
+        return np.asarray(np.interp(wavenumbers, BIN_CENTRES, np.sqrt(np.nan_to_num(power_by_bin))).astype(np.float32))
+
+
+def carry_depth(old: Roughness | None, new: Roughness) -> Roughness:
+    """A depth that cannot be measured again keeps its ratio to the RMS."""
+    return new if old is None else replace(new, depth_um=old.depth_um * new.rms_um / old.rms_um)
+
+
+def _supported(rail: Array, total: Array) -> Array:
+    return np.where(rail > _LEAST_RAIL_SHARE * total, rail, np.nan)
+
+
+@lru_cache(maxsize=4)
+def _weighting(points: int, length_m: float, shortest_mm: float) -> Array:
+    """Long waves are far the larger on any rail. Against the ISO curve, every wavelength counts alike."""
+    wavenumbers = np.arange(points // 2 + 1) / length_m
+    inside = (wavenumbers >= 1000 / spectrum.LONGEST_MM) & (wavenumbers <= 1000 / shortest_mm)
+    return (inside / np.sqrt(iso_3095_um2(wavenumbers))).astype(np.float32)
+
+
+def _depths(profile_lines: Array, layout: PassLayout) -> Array:
+    """The worst moving average of the peak-to-peak depth, which is twice a band's envelope."""
+    depths = []
+    for (short_mm, long_mm), window_m in zip(BANDS_MM.values(), DEPTH_WINDOWS_M, strict=True):
+        band = profile_lines[round(layout.length_m * 1000 / long_mm) : round(layout.length_m * 1000 / short_mm)]
+        count = fft.next_fast_len(2 * len(band) + 2)
+        envelope = np.abs(fft.ifft(band, count)) * (2 * count / layout.points)
+        size = min(count, max(1, round(window_m / layout.length_m * count)))
+        depths.append(2 * ndimage.uniform_filter1d(envelope, size, mode="constant").max())
+    return np.array(depths)
+
+
+def _stand_in_lines(bins: Array, layout: PassLayout) -> tuple[Array, float]:
+    edges = (np.arange(layout.points // 2 + 2) - 0.5) / layout.length_m
+    power = np.diff(np.interp(edges, BIN_EDGES, np.concatenate(([0], np.cumsum(np.nan_to_num(bins))))))
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(len(power)))
+    return np.sqrt(power / 2) * layout.points * phases, 1.0

@@ -1,0 +1,61 @@
+"""A recording with what is known of when and where it was made."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from railedge.edge.config import Config
+from railedge.edge.position.locator import Location, Locator
+from railedge.firmware_bridge.blocks import SampleBlock
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.gnss.fix_files import read_fixes
+from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.recordings.recording import Recording
+from railedge.firmware_bridge.times import format_time
+
+
+@dataclass(frozen=True)
+class RecordedRun:
+    recording: Recording
+    start_m: float | None = None
+    fixes: Sequence[Fix] = ()
+
+    def guide(self, locator: Locator, start_s: float, rate_hz: float, *, is_first: bool) -> None:
+        """Tells a stream's locator all that is known. Only a recording's first stream has a known start."""
+        if is_first and self.start_m is not None:
+            locator.locate(Location(self.start_m))
+        if self.fixes and self.fixes[-1].time_s < start_s and is_first:
+            raise RailedgeError(
+                f"the fixes end at {format_time(self.fixes[-1].time_s)}, before {self.recording.path} begins at "
+                f"{format_time(start_s)}. Check --gnss and --time, which are both in UTC."
+            )
+        for fix in self.fixes:
+            if fix.time_s >= start_s - 60:
+                locator.add_fix((fix.time_s - start_s) * rate_hz, fix)
+
+    def blocks(self) -> Iterator[SampleBlock]:
+        return self.recording.blocks()
+
+
+def open_runs(
+    paths: Sequence[Path], config: Config, starts_m: Sequence[float] = (), gnss_paths: Sequence[Path] = ()
+) -> list[RecordedRun]:
+    """Reads the start of each, so that a wrong file is refused before anything is logged."""
+    position = config.position
+    for option, values in (("--start-m", starts_m), ("--gnss", gnss_paths)):
+        if len(values) not in (0, 1, len(paths)):
+            raise RailedgeError(f"give {option} once for all the files, or once for each in their order.")
+    if starts_m and not position.has_tacho:
+        raise RailedgeError("--start-m is for a tachometer, and this config has none.")
+    if gnss_paths and position.source != "gnss":
+        raise RailedgeError('--gnss needs position.source = "gnss" and a route in the config.')
+    if position.source in ("tacho", "gnss") and not (starts_m or gnss_paths or position.stations_m):
+        wanted = "--gnss FILE" if position.source == "gnss" else "--start-m, or list position.stations_m"
+        raise RailedgeError(f"nothing tells where the recording was made. Give {wanted}.")
+    fixes = [read_fixes(path) for path in gnss_paths]
+    runs = []
+    for number, path in enumerate(paths):
+        start_m = starts_m[number % len(starts_m)] if starts_m else None
+        runs.append(RecordedRun(Recording(path, config), start_m, fixes[number % len(fixes)] if fixes else ()))
+        next(runs[-1].blocks())
+    return runs

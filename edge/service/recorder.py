@@ -1,0 +1,87 @@
+"""One pass to its place in the log: measured, judged by the networks, and added to its history."""
+
+import math
+import sqlite3
+import time
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from railedge.edge.log.derived import Deriver
+from railedge.edge.log.facts import Acquisition, FactStore
+from railedge.edge.log.runs import Timing
+from railedge.edge.log.waveforms import WaveformStore
+from railedge.edge.passes.rail_pass import Pass
+from railedge.edge.predictions.assess import assess
+from railedge.edge.predictions.basis import Basis
+from railedge.edge.predictions.facts import PassFacts
+from railedge.edge.predictions.history import shape_for
+from railedge.edge.service.installation import Installation
+from railedge.firmware_bridge.blocks import Array
+
+if TYPE_CHECKING:
+    from railedge.edge.runtimes.networks import Networks
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.now_ns = time.monotonic_ns()
+
+    def lap_ms(self) -> float:
+        before_ns, self.now_ns = self.now_ns, time.monotonic_ns()
+        return (self.now_ns - before_ns) / 1e6
+
+
+class Recorder:
+    def __init__(
+        self,
+        installation: Installation,
+        networks: "Networks | None",
+        db: sqlite3.Connection,
+        waveforms: WaveformStore | None,
+    ) -> None:
+        self._config, self._responses, self._networks = installation.site.config, installation.rules.responses, networks
+        self.facts = FactStore(db)
+        self.facts.keep_record(self._config.rig)
+        basis = None
+        if networks:
+            manifest = networks.bundle.manifest
+            self.facts.keep_record(manifest, networks.bundle.graph("trend") if manifest.trend else None)
+            basis = Basis(installation.rules, manifest, partial(networks.run, "trend"))
+        self.deriver = Deriver(self.facts, installation.rules, waveforms, basis)
+
+    def record(self, rail_pass: Pass, time_s: float, acquisition: Acquisition, timing: Timing) -> tuple[int, int]:
+        """Fills in the rest of `timing`, and returns the ids of the pass and its segment."""
+        watch = Stopwatch()
+        facts = assess(rail_pass, time_s, self._config, self._responses)
+        timing.measure_ms = watch.lap_ms()
+        if self._networks:
+            life_left = self._network_life(self._networks, facts, rail_pass.waveform)
+            facts = replace(facts, bundle_id=self._networks.bundle.manifest.id, network_life=life_left)
+        timing.life_ms = watch.lap_ms()
+
+        known = self.facts.find_pass(acquisition, rail_pass)
+        if known and not self._networks and known["rig_id"] == facts.rig.id:  # analysed before, with models
+            facts = replace(facts, bundle_id=known["bundle_id"], network_life=known["network_life"])
+        segment_id = self.facts.segment_id(rail_pass.segment)
+        pass_id = self.facts.put_pass(known["id"] if known else None, acquisition, segment_id, rail_pass, facts)
+        if known:
+            for touched in {known["segment_id"], segment_id}:
+                self.deriver.rebuild(touched)
+        else:
+            self.deriver.add(segment_id, pass_id, facts)
+        timing.history_ms = watch.lap_ms()
+
+        timing.latency_ms = (watch.now_ns - rail_pass.arrived_ns) / 1e6
+        working_ms = timing.decode_ms + timing.cut_ms + timing.measure_ms + timing.life_ms + timing.history_ms
+        timing.wait_ms = timing.latency_ms - working_ms
+        return pass_id, segment_id
+
+    def _network_life(self, networks: "Networks", facts: PassFacts, waveform: Array | None) -> float | None:
+        manifest = networks.bundle.manifest
+        if manifest.life is None or waveform is None or isinstance(shape_for(manifest.chi, facts), str):
+            return None
+        if manifest.chi.shortest_mm and (response := facts.response_among(self._responses)):
+            waveform = facts.correction(response).channels(waveform)
+        life_left = float(networks.run("life", waveform)[0])
+        return life_left if math.isfinite(life_left) else None

@@ -1,0 +1,1 @@
+"""Satellite fixes, from NMEA sentences and from files."""

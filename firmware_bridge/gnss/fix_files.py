@@ -1,0 +1,49 @@
+"""A file of fixes: a receiver's NMEA log, or a CSV table."""
+
+import math
+from pathlib import Path
+
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.gnss.nmea import Fix, NmeaDecoder
+from railedge.firmware_bridge.recordings.named_columns import read_named_columns
+from railedge.firmware_bridge.times import parse_time
+
+_NAMES = (("timestamp", "time", "utc"), ("latitude", "lat"), ("longitude", "lon", "lng"))
+# NovAtel's words for a position that was dead-reckoned or that it does not trust.
+_NOT_MEASURED = ("NONE", "PROPAGATED")
+_COMPUTED = ("", "SOL_COMPUTED")
+
+
+def read_fixes(path: Path) -> list[Fix]:
+    """In time order."""
+    content = path.read_bytes()
+    fixes = NmeaDecoder().feed(content) if b"RMC," in content else _read_table(path)
+    if not fixes:
+        raise RailedgeError(f"{path} holds no valid fix.")
+    return sorted({fix.time_s: fix for fix in fixes}.values(), key=lambda fix: fix.time_s)
+
+
+def _read_table(path: Path) -> list[Fix]:
+    table = read_named_columns(path, any_of=_NAMES[1])
+    time_name, *place_names = (table.first_of(names) for names in _NAMES)
+    kinds, statuses = (
+        table.texts(name) if name in table.names else [""] * len(table.rows)
+        for name in ("position_type", "solution_status")
+    )
+    fixes = []
+    columns = (table.texts(time_name), *(table.numbers(name).tolist() for name in place_names), kinds, statuses)
+    for line, time, latitude, longitude, kind, status in zip(table.rows, *columns, strict=True):
+        if (
+            not time
+            or math.isnan(latitude + longitude)
+            or kind.upper() in _NOT_MEASURED
+            or status.upper() not in _COMPUTED
+        ):
+            continue
+        try:
+            if abs(latitude) > 90 or abs(longitude) > 180:
+                raise RailedgeError(f"{latitude:g}, {longitude:g} is not in decimal degrees.")
+            fixes.append(Fix(parse_time(time), latitude, longitude))
+        except RailedgeError as error:
+            raise RailedgeError(f"{path}, line {line}: {error}") from None
+    return fixes

@@ -1,0 +1,99 @@
+"""`simulate`."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.options import Wire, tell
+
+# The life paper's four conditions, as speed in km/h and wheel load in kN. It gives no figures for them.
+_CONDITIONS = {1: (40.0, 30.0), 2: (40.0, 120.0), 3: (75.0, 30.0), 4: (75.0, 120.0)}
+
+
+class Damage(str, Enum):
+    CORRUGATION = "corrugation"
+    SPALLING = "spalling"
+    HEAD_CHECKS = "head_checks"
+
+
+class GrowthShape(str, Enum):
+    S_CURVE = "s_curve"
+    FAST_FLAT_FAST = "fast_flat_fast"
+
+
+class Source(str, Enum):
+    COLUMN = "column"
+    TACHO = "tacho"
+    GNSS = "gnss"
+
+
+def simulate(
+    out: Annotated[Path, typer.Option(help="A new folder, for the config, the runs and the truth.")] = Path(
+        "simulated"
+    ),
+    length_m: Annotated[float, typer.Option(min=50, max=20_000)] = 1000,
+    healthy_m: Annotated[float, typer.Option(min=0, help="The line's start has no damage this far.")] = 250,
+    runs: Annotated[int, typer.Option(min=1, max=1000)] = 12,
+    every_days: Annotated[float, typer.Option(min=0.01, max=365)] = 7,
+    start: Annotated[str, typer.Option(help="The first run's time, in ISO 8601.")] = "2026-01-05",
+    speed_kmh: Annotated[
+        list[float] | None, typer.Option(min=15, max=200, help="Repeat it to vary. Default: 60.")
+    ] = None,
+    condition: Annotated[int | None, typer.Option(min=1, max=4, help="Slow or fast, each empty or laden.")] = None,
+    damage: Damage = Damage.CORRUGATION,
+    growth: GrowthShape = GrowthShape.S_CURVE,
+    grind_day: Annotated[list[float] | None, typer.Option(help="The whole line is ground on this day.")] = None,
+    scatter_db: Annotated[float, typer.Option(min=0, max=6, help="Between runs.")] = 1.0,
+    position: Source = Source.COLUMN,
+    rate_hz: Annotated[float, typer.Option(min=100, max=26_000)] = 2000,
+    wire: Annotated[Wire, typer.Option("--format")] = Wire.RAILEDGE,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the track.")] = 0,
+    car: Annotated[int, typer.Option(min=0, help="Chooses the car.")] = 0,
+    live: Annotated[bool, typer.Option("--live", help="Serve the last run on a port, which it prints.")] = False,
+    config: Annotated[Path | None, typer.Option(help="Take the sensors, position and format from this config.")] = None,
+) -> None:
+    """Simulate a car on a wearing line, with the true roughness beside its recordings."""
+    from dataclasses import replace
+
+    from railedge.edge.config import load_config
+    from railedge.firmware_bridge.link.replay import serve
+    from railedge.firmware_bridge.times import parse_time
+    from railedge.train.simulation.campaign import Campaign, write_config
+    from railedge.train.simulation.car import Car
+    from railedge.train.simulation.damage import scatter_patches
+    from railedge.train.simulation.ride import Ride
+    from railedge.train.simulation.track import Grinding, Track
+
+    began_s, given = parse_time(start), load_config(config) if config else None
+    if given and given.position.source == "fixed":
+        raise RailedgeError("the simulator drives along a line, and this config is of a fixed site.")
+    if out.exists() and any(out.iterdir()):
+        raise RailedgeError(f"{out} holds other files. Give a new or empty folder with --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    usual_kmh, load_kn = _CONDITIONS.get(condition or 0, (60.0, given.car.wheel_load_kn if given else 50.0))
+    vehicle = replace(Car.random(car), load_kn=load_kn)
+    if given and given.position.wheel_diameter_m:
+        vehicle = replace(vehicle, wheel_diameter_m=given.position.wheel_diameter_m)
+    settings = given or load_config(
+        write_config(out, vehicle.wheel_diameter_m, position.value, wire.value, rate_hz, load_kn)
+    )
+    patches = scatter_patches(length_m, seed, damage.value, growth.value, healthy_m)
+    track = Track(length_m, seed, patches, [Grinding(day, 0, length_m) for day in grind_day or ()])
+    campaign = Campaign(Ride(track, vehicle, settings, scatter_db), out, began_s, seed)
+    days, speeds_kmh = [number * every_days for number in range(runs)], speed_kmh or [usual_kmh]
+    if live:
+        serve(
+            campaign.ride.blocks(campaign.trip(length_m, speeds_kmh[0]), days[-1], seed),
+            settings,
+            settings.sensor.format,
+            1.0,
+        )
+        return
+    for path in campaign.write_calibration_runs():
+        tell(f"Wrote {path}")
+    for path in campaign.write_runs(days, speeds_kmh):
+        tell(f"Wrote {path}")
+    tell(f"Wrote {campaign.write_truth(days)}. All of this is simulated.")
