@@ -85,6 +85,8 @@ class Navigator:
                 known.correct(now_m, _FIX_ERROR_M)
                 self._corrected_at = self._travel_m
             return
+        if not sighting.is_sustained:
+            return
         # A fix that the car cannot have reached since the two last agreed is a jump, and is bridged.
         reach_m = 2 * (self._travel_m - self._agreed_at) + 4 * known.error_m
         is_tested = self._agreed_at > self._anchored_at

@@ -26,14 +26,15 @@ class Sighting:
     chainage_m: float
     offset_m: float
     is_on_line: bool
-    is_proven: bool  # its run of fixes has kept to the line for long enough to stand alone
+    is_sustained: bool  # its unbroken run of fixes is long, unlike a receiver's guesses in a tunnel
+    is_proven: bool  # that run has also kept to the line, so the fix can stand alone
 
 
 class FixScreen:
     def __init__(self, route: Route, widest_offset_m: float) -> None:
         self._route, self._widest_m = route, widest_offset_m
         self._recent: deque[tuple[float, Array]] = deque(maxlen=2)
-        self._in_a_row = 0
+        self._in_a_row, self._run_m = 0, 0.0
         self._joined_m: float | None = None
         self._is_proven = False
 
@@ -41,7 +42,9 @@ class FixScreen:
         point = earth_xyz(fix.latitude, fix.longitude)
         if not self._follows(fix.time_s, point):
             self._recent.clear()
-            self._in_a_row, self._joined_m, self._is_proven = 0, None, False
+            self._in_a_row, self._run_m, self._joined_m, self._is_proven = 0, 0.0, None, False
+        if self._recent:
+            self._run_m += float(np.linalg.norm(point - self._recent[-1][1]))
         self._recent.append((fix.time_s, point))
         self._in_a_row += 1
         chainage_m, offset_m = self._route.project(point)
@@ -53,7 +56,9 @@ class FixScreen:
             self._is_proven |= abs(chainage_m - self._joined_m) >= _PROVING_M
         if self._in_a_row < _FEWEST_FIXES:
             return None
-        return Sighting(index, chainage_m, offset_m, offset_m <= self._widest_m, self._is_proven)
+        return Sighting(
+            index, chainage_m, offset_m, offset_m <= self._widest_m, self._run_m >= _PROVING_M, self._is_proven
+        )
 
     def _follows(self, time_s: float, point: Array) -> bool:
         if not self._recent:

@@ -54,13 +54,13 @@ def _curves() -> _Curves:
     return _Curves(rate, background, saturation, np.log(prior / prior.sum()), past_db.astype(np.float32))
 
 
-def steps_to_limit(steps: Sequence[int], levels_db: Sequence[float], limit_db: float, bias_db: float) -> Array | None:
+def steps_to_limit(steps: Sequence[int], levels_db: Array, limit_db: float, bias_db: float) -> Array | None:
     """The 10th, 50th and 90th percentiles from the latest step, or None where no growth is shown.
 
     `bias_db` is the standard error that all levels share, such as the calibration's.
     """
     ago = steps[-1] - np.array(steps)
-    seen_db, ago = np.array(levels_db)[ago < HISTORY_STEPS], ago[ago < HISTORY_STEPS]
+    seen_db, ago = levels_db[ago < HISTORY_STEPS], ago[ago < HISTORY_STEPS]
     count = len(ago)
     if count < _FEWEST_STEPS:
         return None

@@ -38,7 +38,7 @@ class Life(BaseModel):
     number: int = 0
     has_failed: bool = False
     chi: StepSeries = Field(default_factory=StepSeries)
-    network_life: StepSeries = Field(default_factory=lambda: StepSeries(length=2))
+    network_life: StepSeries = Field(default_factory=lambda: StepSeries(smoothed_kept=2))
     levels: LevelHistory = Field(default_factory=LevelHistory)
 
 

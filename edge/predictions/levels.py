@@ -11,12 +11,15 @@ from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.edge.predictions.growth import HISTORY_STEPS, steps_to_limit
 from railedge.edge.predictions.steps import StepSeries
 from railedge.edge.roughness.estimate import Roughness
+from railedge.firmware_bridge.blocks import Array
 
 _CHI = "chi"
 _DB_PER_CHI = 1.2  # the CHI is a logarithm already, in units of healthy rail's scatter
 _CALIBRATION_DB = 0.4
 _GRINDING_SHOWS_IN = (_CHI, "rms 30-100", "rms 100-300")
 _GRINDING_DROP_DB = 6.0
+_STEADYING = ("rms 30-100", "rms 100-300", "rms 300-1000")
+_FEWEST_TO_STEADY = 8
 
 Days = tuple[float, float, float]  # low, median, high
 
@@ -32,7 +35,8 @@ def pass_levels(chi: float | None, roughness: Roughness | None, limits: Mapping[
     levels = {} if chi is None else {_CHI: chi * _DB_PER_CHI}
     for kind, values in (("rms", roughness.rms_um), ("depth", roughness.depth_um)) if roughness else ():
         levels |= {f"{kind} {band}": 20 * math.log10(um) for band, um in zip(BANDS_MM, values, strict=True) if um > 0}
-    return {name: level for name, level in levels.items() if name in limits or name in _GRINDING_SHOWS_IN}
+    wanted = {*limits, *_GRINDING_SHOWS_IN, *(_STEADYING if limits else ())}
+    return {name: round(level, 3) for name, level in levels.items() if name in wanted}
 
 
 class LevelHistory(BaseModel):
@@ -49,7 +53,7 @@ class LevelHistory(BaseModel):
     def add(self, time_s: float, levels: Mapping[str, float], limits: Mapping[str, float], step_s: float) -> None:
         for name, level in levels.items():
             if name not in self.series:
-                self.series[name] = StepSeries(length=HISTORY_STEPS if name in limits else 2)
+                self.series[name] = StepSeries(medians_kept=HISTORY_STEPS if limits else 2, smoothed_kept=2)
             self.series[name].add(time_s, level, step_s)
 
     def is_over(self, limits: Mapping[str, float]) -> bool:
@@ -60,10 +64,31 @@ class LevelHistory(BaseModel):
         dates = []
         for name in limits.keys() & self.series.keys():
             series = self.series[name]
-            steps = steps_to_limit(series.steps, series.medians, limits[name], _CALIBRATION_DB * (name != _CHI))
+            levels_db, shared_db = self._steadied(name)
+            steps = steps_to_limit(
+                series.steps, levels_db, limits[name], math.hypot(shared_db, _CALIBRATION_DB * (name != _CHI))
+            )
             if steps is not None:
                 dates.append(np.maximum(series.origin_s + (series.steps[-1] + steps) * step_s - time_s, 0) / DAY_S)
         if not dates:
             return None
         low, median, high = np.min(dates, axis=0).tolist()
         return low, median, high
+
+    def _steadied(self, name: str) -> tuple[Array, float]:
+        """A level less the scatter that it shares with the steadiest other band, and the error left in its mean.
+
+        Load and temperature move every band of a run alike. How far they do is learned from the bends of
+        the two histories, in which growth plays next to no part.
+        """
+        own, band = self.series[name], name.partition(" ")[2]
+        levels_db, count = np.array(own.medians), len(own.medians)
+        others = (self.series.get(other) for other in _STEADYING if band and other != f"rms {band}")
+        alike = [np.array(o.medians) for o in others if o and (o.origin_s, o.steps) == (own.origin_s, own.steps)]
+        if not alike or count < _FEWEST_TO_STEADY:
+            return levels_db, 0.0
+        steadiest_db = min(alike, key=lambda other: float(other.var()))
+        bends = np.diff(steadiest_db, 2)
+        share = np.clip(np.diff(levels_db, 2) @ bends / (bends @ bends + 1e-9) * count / (count + 2), 0, 1)
+        shared_db = share * (steadiest_db - steadiest_db.mean())
+        return levels_db - shared_db, float(shared_db.std()) / math.sqrt(count)

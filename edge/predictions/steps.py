@@ -12,9 +12,10 @@ MAX_WINDOW = 32
 
 
 class StepSeries(BaseModel):
-    """Each step's median, and their EWMA. It keeps only the latest `length` steps."""
+    """Each step's median, and their EWMA. Only the latest of each are kept, and at least two."""
 
-    length: int = MAX_WINDOW
+    medians_kept: int = 2
+    smoothed_kept: int = MAX_WINDOW
     origin_s: float = 0.0
     steps: list[int] = Field(default_factory=list)
     medians: list[float] = Field(default_factory=list)
@@ -28,9 +29,9 @@ class StepSeries(BaseModel):
         # Steps are centred on the first pass, so regular visits never straddle an edge.
         step = round((time_s - self.origin_s) / step_s)
         if not self.steps or step != self.steps[-1]:
-            self.steps = [*self.steps, step][-self.length :]
-            self.medians = [*self.medians, 0.0][-self.length :]
-            self.smoothed = [*self.smoothed, 0.0][-self.length :]
+            self.steps = [*self.steps, step][-max(self.medians_kept, self.smoothed_kept) :]
+            self.medians = [*self.medians, 0.0][-self.medians_kept :]
+            self.smoothed = [*self.smoothed, 0.0][-self.smoothed_kept :]
             self.open_values = []
         self.open_values.append(value)
         level = self.medians[-1] = median(self.open_values)
