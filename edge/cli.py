@@ -1,10 +1,11 @@
 """The `railedge` command. Each folder adds its own through an entry point, so edge imports none."""
 
+import io
 import os
 import sqlite3
 import sys
 from importlib import metadata
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -38,6 +39,7 @@ def main() -> None:
         app.add_typer(entry.load())
     # The arrays are small, and a BLAS thread pool would only compete with the port's reader.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # results are UTF-8 in any locale
     try:
         app(prog_name="railedge")
     except RailedgeError as error:

@@ -18,6 +18,11 @@ Axis = Annotated[
 Mount = Annotated[Literal["axle_box", "bogie", "body"], BeforeValidator(lambda mount: str(mount).replace(" ", "_"))]
 
 
+def column_key(name: str) -> str:
+    """Names that differ only in case, or in how their words are joined, are one column."""
+    return "_".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
 class Channel(Section):
     column: str = Field(min_length=1, max_length=60)
     rail: Rail = "left"
@@ -110,12 +115,12 @@ class FeedSettings(Section):
 
     @model_validator(mode="after")
     def _check_columns(self) -> "FeedSettings":
-        wanted = [name.casefold() for name in self.wanted_columns]
-        listed = [name.casefold() for name in self.sensor.columns]
+        wanted = [column_key(name) for name in self.wanted_columns]
+        listed = [column_key(name) for name in self.sensor.columns]
         for name in self.wanted_columns:
-            if wanted.count(name.casefold()) > 1 or listed.count(name.casefold()) > 1:
+            if wanted.count(column_key(name)) > 1 or listed.count(column_key(name)) > 1:
                 raise ValueError(f"column {name!r} is named twice")
-            if listed and name.casefold() not in listed:
+            if listed and column_key(name) not in listed:
                 raise ValueError(f"column {name!r} is not in sensor.columns ({', '.join(self.sensor.columns)})")
         return self
 

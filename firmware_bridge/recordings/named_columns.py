@@ -8,6 +8,7 @@ import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.settings import column_key
 from railedge.firmware_bridge.wire.csv_table import separator_of, split_cells
 
 
@@ -43,7 +44,7 @@ def read_named_columns(path: Path, any_of: Sequence[str]) -> NamedColumns:
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     for number, line in enumerate(lines, 1):
         separator = separator_of(line)
-        names = [cell.casefold() for cell in split_cells(line, separator)]
+        names = [column_key(cell) for cell in split_cells(line, separator)]
         if set(any_of) & set(names):
             rows = {}
             for later, text in enumerate(lines[number:], number + 1):

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.recordings import phm2012
-from railedge.firmware_bridge.settings import FeedSettings
+from railedge.firmware_bridge.settings import FeedSettings, column_key
 from railedge.firmware_bridge.wire import frames
 from railedge.firmware_bridge.wire.csv_lines import CsvDecoder
 from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
@@ -55,13 +56,17 @@ class Recording:
             yield from decoder.feed(chunk)
         yield from decoder.finish()
         self.rejected = decoder.rejected
+        if isinstance(decoder, CsvDecoder) and decoder.first_unreadable:
+            tell(
+                f"{self.path}: skipped {self.rejected:,} lines that are not plain numbers, such as {decoder.first_unreadable!r}."
+            )
 
     def _bearing_blocks(self) -> Iterator[SampleBlock]:
         life = phm2012.snapshots(self.path)
         if not life:
             return
         sensor, position, interval_s = (self._settings.sensor, self._settings.position, phm2012.interval_s(life))
-        names = [channel.column.casefold() for channel in sensor.channels]
+        names = [column_key(channel.column) for channel in sensor.channels]
         given = (sensor.rate_hz, position.source, position.window_samples, position.interval_s)
         needed = (phm2012.RATE_HZ, "fixed", phm2012.WINDOW_SAMPLES, interval_s)
         if given != needed or not set(names) <= set(phm2012.CHANNELS) or position.speed_column:

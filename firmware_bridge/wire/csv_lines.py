@@ -6,7 +6,7 @@ import numpy as np
 
 from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_POSITION, Array, SampleBlock, Stream
 from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.settings import FeedSettings
+from railedge.firmware_bridge.settings import FeedSettings, column_key
 from railedge.firmware_bridge.wire.csv_table import MAX_LINE_BYTES, CsvTable, is_number, separator_of, split_cells
 
 _MISFITS_BEFORE_REFUSAL = 50
@@ -25,9 +25,10 @@ class CsvDecoder:
 
     def __init__(self, settings: FeedSettings, *, from_file: bool = False) -> None:
         self.rejected = 0
+        self.first_unreadable: str | None = None
         self._settings = settings
         self._from_file = from_file
-        self._wanted = [name.casefold() for name in settings.wanted_columns]
+        self._wanted = [column_key(name) for name in settings.wanted_columns]
         self._scales = _si_per_unit(settings)
         self._limits = np.array(
             [MAX_ACCEL_MS2] * len(settings.sensor.channels)
@@ -107,12 +108,12 @@ class CsvDecoder:
         return True
 
     def _is_header(self, names: list[str]) -> bool:
-        return set(self._wanted) <= {name.casefold() for name in names}
+        return set(self._wanted) <= {column_key(name) for name in names}
 
     def _table_for(self, separator: str, cells: list[str]) -> CsvTable | None:
         if not self._header and len(self._headings) == len(cells):
             self._refuse_other_header()
-        names = [name.casefold() for name in self._header or self._settings.sensor.columns]
+        names = [column_key(name) for name in self._header or self._settings.sensor.columns]
         if not names or len(cells) < len(names) or any(cells[len(names) :]):
             return None
         if twice := [name for name in self._wanted if names.count(name) > 1]:
@@ -120,8 +121,8 @@ class CsvDecoder:
         return CsvTable(separator, len(names), tuple(names.index(name) for name in self._wanted))
 
     def _refuse_other_header(self) -> None:
-        seen = {name.casefold() for name in self._headings}
-        missing = [name for name in self._settings.wanted_columns if name.casefold() not in seen]
+        seen = {column_key(name) for name in self._headings}
+        missing = [name for name in self._settings.wanted_columns if column_key(name) not in seen]
         # On a port, words that share no name with the config are a banner.
         if self._from_file or len(missing) < len(self._wanted):
             raise RailedgeError(
@@ -169,6 +170,7 @@ class CsvDecoder:
                 blocks.append(self._block(np.array(rows)))
                 rows = []
             self._after_noise = True
+            self.first_unreadable = self.first_unreadable or line[:80].decode(errors="replace")
             self.rejected += 1
             is_header = not too_long and self._is_header(split_cells(line.decode("latin-1"), table.separator))
             if not (self._settings.position_column or too_long or is_header):
@@ -195,12 +197,12 @@ class CsvEncoder:
     """Writes blocks as the lines that the config describes, with enough digits to lose nothing."""
 
     def __init__(self, settings: FeedSettings) -> None:
-        wanted = [name.casefold() for name in settings.wanted_columns]
+        wanted = [column_key(name) for name in settings.wanted_columns]
         self._names = list(settings.sensor.columns or settings.wanted_columns)
         self._scales = _si_per_unit(settings)
-        self._order = [wanted.index(name.casefold()) for name in self._names if name.casefold() in wanted]
-        digits = dict.fromkeys(wanted, "%.9g") | {(settings.position_column or "").casefold(): "%.15g"}
-        self._line = ",".join(digits.get(name.casefold(), "0") for name in self._names) + "\n"
+        self._order = [wanted.index(column_key(name)) for name in self._names if column_key(name) in wanted]
+        digits = dict.fromkeys(wanted, "%.9g") | {column_key(settings.position_column or ""): "%.15g"}
+        self._line = ",".join(digits.get(column_key(name), "0") for name in self._names) + "\n"
         self._next_index: int | None = None
 
     def encode(self, block: SampleBlock) -> bytes:

@@ -31,7 +31,7 @@ def split_cells(line: str, separator: str) -> list[str]:
 
 def is_number(cell: str) -> bool:
     try:
-        float(cell.replace(",", "."))
+        float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
         return False
     return True
@@ -45,6 +45,7 @@ class CsvTable:
 
     def tidy(self, text: bytes) -> bytes:
         """Rewrites whole lines so that each has single separators and decimal points."""
+        text = text if text.isascii() else text.replace("−".encode(), b"-")
         if self.separator == " ":
             text = _EDGE_SPACES.sub(b"", _SPACES.sub(b" ", text))
         return text if self.separator == "," else text.replace(b",", b".")

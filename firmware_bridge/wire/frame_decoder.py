@@ -8,7 +8,7 @@ import numpy as np
 
 from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_POSITION, Array, SampleBlock, Stream
 from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.settings import FeedSettings
+from railedge.firmware_bridge.settings import FeedSettings, column_key
 from railedge.firmware_bridge.wire import frames
 from railedge.firmware_bridge.wire.frames import Descriptor, Quantity, WireField
 
@@ -146,7 +146,7 @@ class FrameDecoder:
 def _channel(descriptor: Descriptor, name: str) -> WireField:
     channels = [field for field in descriptor.fields if field.quantity == Quantity.ACCELERATION]
     for field in channels:
-        if field.name.casefold() == name.casefold() and not field.per_block:
+        if column_key(field.name) == column_key(name) and not field.per_block:
             return field
     raise RailedgeError(
         f"the feed has no channel {name!r}. It has {', '.join(field.name for field in channels)}. "

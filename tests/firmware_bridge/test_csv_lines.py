@@ -34,6 +34,8 @@ SAVED_AS = {
     "titles": "Run 7,,,\nExported 2026-03-01\n\n" + CLEAN,
     "units under the header": HEADER + "km,km/h,m/s2,m/s2\n" + "".join(LINES),
     "upper case": CLEAN.upper(),
+    "words": CLEAN.replace("speed_kmh", "Speed Kmh"),
+    "a true minus sign": CLEAN.replace("-", "−"),
     "empty lines": CLEAN.replace("\n", "\n\n"),
     "no last line end": CLEAN.rstrip(),
     "a separator after each line": CLEAN.replace("\n", ",\n"),
