@@ -57,7 +57,9 @@ class LevelHistory(BaseModel):
             self.series[name].add(time_s, level, step_s)
 
     def is_over(self, limits: Mapping[str, float]) -> bool:
-        return any(self.series[name].medians[-1] >= limit for name, limit in limits.items() if name in self.series)
+        """By the latest step, or by the smoothed level, so that one low pass does not undo it."""
+        limited = ((self.series[name], limit) for name, limit in limits.items() if name in self.series)
+        return any(max(series.medians[-1], series.smoothed[-1]) >= limit for series, limit in limited)
 
     def days_to_limit(self, time_s: float, limits: Mapping[str, float], step_s: float) -> Days | None:
         """To the first limit that will be reached. None where no level is shown to grow."""

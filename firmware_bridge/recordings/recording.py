@@ -57,9 +57,7 @@ class Recording:
         yield from decoder.finish()
         self.rejected = decoder.rejected
         if isinstance(decoder, CsvDecoder) and decoder.first_unreadable:
-            tell(
-                f"{self.path}: skipped {self.rejected:,} lines that are not plain numbers, such as {decoder.first_unreadable!r}."
-            )
+            tell(f"{self.path}: skipped {self.rejected:,} unreadable lines, such as {decoder.first_unreadable!r}.")
 
     def _bearing_blocks(self) -> Iterator[SampleBlock]:
         life = phm2012.snapshots(self.path)

@@ -69,7 +69,7 @@ def test_a_calibration_and_a_limit_that_come_later_reach_the_whole_history(work,
     work.write("railedge.toml", TRACK_CONFIG + "[limits]\nchi = 8\n")
     work.run("recompute")
     assert column(work.results(), "chi") == column(month.results(), "chi")
-    assert [row["days_to_limit"] == "0" for row in left(work)] == [chi >= 8 for chi in column(left(month), "chi")]
+    assert [row["days_to_limit"] == "0" for row in left(work)] == [chi >= 8 for chi in column(left(month), "chi_pass")]
     assert left(work)[-1]["days_to_limit"] == "0"
 
 

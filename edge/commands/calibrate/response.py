@@ -51,6 +51,8 @@ def response(
         else:
             describe(refitted)
             parts["baseline"] = refitted.fit
+    elif site.calibration.baseline and site.calibration.baseline.signal == "acceleration":
+        tell("The baseline is a bundle's, on acceleration. For any speed, run `railedge calibrate baseline` again.")
     save(config, **parts)
 
 
