@@ -8,7 +8,7 @@ from scipy import fft
 
 from railedge.edge.calibration.response_fit import FLAT_BELOW_HZ, Gain, Observations, fit_gain
 from railedge.edge.calibration.trolley import Trolley
-from railedge.edge.calibration.wheel_roughness import find_comb
+from railedge.edge.calibration.wheel_roughness import combine_wheel, find_comb
 from railedge.edge.config import Config
 from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.fusion import fuse
@@ -24,6 +24,7 @@ FEWEST_SEGMENTS = 8
 LEAST_SPEED_RATIO = 1.5
 FASTEST_SLOW_RUN_KMH = 55
 WORST_MISFIT_DB = 2.5
+_SEGMENT_M = 25.0
 _USUAL_DIAMETER_M = 0.92
 
 
@@ -44,14 +45,22 @@ class SideReport:
     segments: int
     misfit_db: float
     response: SideResponse
-    found_wheel: bool
+    comb_diameter_m: float | None  # of the wheel, by its roughness
+
+
+def for_calibration(config: Config) -> Config:
+    """The runs are cut into 25 m whatever the car logs. Shorter passes blur the long waves that set the scale."""
+    settings = config.model_dump()
+    settings["track"]["segment_m"] = _SEGMENT_M
+    return Config.model_validate(settings)
 
 
 def fit_responses(
     runs: Sequence[Iterable[Pass]], config: Config, noise_by_side: dict[str, float], trolley: Trolley | None
 ) -> list[tuple[Response, list[SideReport]]]:
-    """A response for each form of track that the runs cover enough of."""
+    """A response for each form of track that the runs cover enough of, cut as `for_calibration` says."""
     _require_suitable(config, len(runs), trolley)
+    rig, config = config.rig, for_calibration(config)
     seen: dict[str, dict[str, list[_Seen]]] = {}
     for run, passes in enumerate(runs):
         for rail_pass in passes:
@@ -66,7 +75,7 @@ def fit_responses(
         reports = [_fit_side(side, passes, config, noise_by_side.get(side), trolley) for side, passes in shared.items()]
         fastest_mps = max(each.speed_mps for passes in shared.values() for each in passes)
         response = Response(
-            rig=config.rig,
+            rig=rig,
             load=config.car.load,
             form=form,
             sides={report.side: report.response for report in reports},
@@ -150,8 +159,6 @@ def _fit_side(
     ]
     found = [(comb, run) for comb, run in zip(combs, runs, strict=True) if comb]
     diameter_m = config.position.wheel_diameter_m or _USUAL_DIAMETER_M
-    if found:
-        diameter_m = float(np.median([comb.circumference_m for comb, _ in found])) / np.pi
 
     def response_of(gain: Gain, wheel_um2: Array) -> SideResponse:
         return SideResponse(
@@ -172,8 +179,9 @@ def _fit_side(
         gain = _checked(fit_gain(observations, noise, reference), side)
         if found:
             response = response_of(gain, wheel_um2)
-            wheel_um2 = _combined([comb.power / _mean_gain(response, run) for comb, run in found])
-    return SideReport(side, len(segments), gain.misfit_db, response_of(gain, wheel_um2), bool(found))
+            wheel_um2 = combine_wheel([comb.power / _mean_gain(response, run) for comb, run in found])
+    comb_m = float(np.median([comb.circumference_m for comb, _ in found])) / np.pi if wheel_um2.any() else None
+    return SideReport(side, len(segments), gain.misfit_db, response_of(gain, wheel_um2), comb_m)
 
 
 def _checked(gain: Gain | None, side: str) -> Gain:
@@ -190,14 +198,6 @@ def _checked(gain: Gain | None, side: str) -> Gain:
 def _mean_gain(response: SideResponse, run: list[_Seen]) -> Array:
     gains = np.array([response.gain(each.speed_mps, each.speed_spread) for each in run])
     return np.asarray(np.where(np.isfinite([each.bins for each in run]), gains, np.nan).mean(axis=0))
-
-
-def _combined(estimates: list[Array]) -> Array:
-    """The mean of the runs. What scatter made negative is taken from the same third of an octave."""
-    known = np.isfinite(estimates)
-    mean = (np.nan_to_num(estimates).sum(axis=0) / known.sum(axis=0).clip(1)).reshape(-1, 4)
-    positive = mean.clip(0)
-    return np.asarray((positive * (mean.sum(axis=1).clip(0) / (positive.sum(axis=1) + 1e-30))[:, None]).ravel())
 
 
 def _shortest_mm(fastest_mps: float, config: Config) -> float:

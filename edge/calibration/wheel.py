@@ -42,7 +42,7 @@ def read_roll(blocks: Iterable[SampleBlock], survey: Survey) -> Roll:
         if any(part is None for part in parts) or block.stream is not stream:
             raise RailedgeError("the tachometer's count broke off. Check its cable and position.counter_bits.")
         readings += [np.stack([part.index[::stride], part.odometer_m[::stride]]) for part in parts if part]
-    readings += [np.stack([part.index[-1:], part.odometer_m[-1:]]) for part in odometer.finish()]
+    readings += [np.stack([part.index[-1:], part.odometer_m[-1:]]) for part in odometer.finish() if part]
     if not readings:
         raise RailedgeError("no samples came. Check the port and sensor.format.")
     return Roll(*np.concatenate(readings, axis=1))

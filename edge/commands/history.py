@@ -47,18 +47,34 @@ def mark(
     entry, span_m = Mark(parse_time(time), kind.value), (min(from_m, to_m), max(from_m, to_m))
     line = line or load_config(config).track.line
     rails = ["left", "right"] if rail is RailChoice.BOTH else [rail.value]
+    if not log.exists() and not undo:
+        tell(f"There is no log at {log}, so a new one is begun.")
     with closing(open_log(log, create=not undo)) as db:
         touched = enter_mark(db, entry, line, rails, span_m, undo=undo)
     tell(f"{'Removed' if undo else 'Recorded'} the mark, which touches {touched} measured segments of line {line!r}.")
 
 
-def recompute(config: ConfigOption = DEFAULT_CONFIG, log: LogOption = DEFAULT_LOG) -> None:
+def recompute(
+    since: Annotated[
+        str | None, typer.Option(help="The car has been as it now is since this time, in ISO 8601.")
+    ] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    log: LogOption = DEFAULT_LOG,
+) -> None:
     """Apply the present calibration and limits to the whole log."""
     from railedge.edge.log.database import open_log
-    from railedge.edge.log.derived import rebuild_all
+    from railedge.edge.log.derived import Deriver
+    from railedge.edge.log.facts import FactStore
     from railedge.edge.log.waveforms import existing_waveforms
     from railedge.edge.service.installation import load_installation
+    from railedge.firmware_bridge.times import parse_time
 
-    rules = load_installation(config, None).rules
+    rules, since_s = load_installation(config, None).rules, math.inf if since is None else parse_time(since)
     with closing(open_log(log)) as db, existing_waveforms(log) as waveforms:
-        tell(f"Rebuilt the histories of {rebuild_all(db, rules, waveforms):,} segments.")
+        deriver = Deriver(FactStore(db), rules, waveforms, same_car_since_s=since_s)
+        tell(f"Rebuilt the histories of {deriver.rebuild_all():,} segments.")
+    if deriver.kept_earlier_response:
+        tell(
+            f"{deriver.kept_earlier_response:,} passes keep their earlier response, which describes another car. "
+            "If the car changed before them, or that response was wrong, say from when with --since."
+        )

@@ -57,11 +57,13 @@ def results(
     config: UnusedConfig = None,
 ) -> None:
     """Write the results as a table, with a row for each pass."""
-    from railedge.edge.log.database import open_log
+    from railedge.edge.log.database import is_database, open_log
     from railedge.edge.log.results import COLUMNS, SPECTRUM_COLUMNS, read_results
     from railedge.edge.log.tables import write_csv, write_parquet
     from railedge.edge.stored import replacing
 
+    if out and is_database(out):
+        raise RailedgeError(f"--out {out} would overwrite a database. Name another file.")
     columns = COLUMNS | (SPECTRUM_COLUMNS if spectrum else {})
     with closing(open_log(log)) as db:
         if out is None:
@@ -69,8 +71,6 @@ def results(
                 raise RailedgeError(f"--format {table_format.value} needs --out FILE.")
             write_csv(read_results(db, columns), columns, sys.stdout)
             return
-        if out.exists() and out.samefile(log):
-            raise RailedgeError(f"--out {out} would overwrite the log. Name another file.")
         with replacing(out) as draft:
             if table_format is TableFormat.PARQUET:
                 write_parquet(read_results(db, columns), columns, draft)

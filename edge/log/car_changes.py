@@ -4,6 +4,7 @@ Corrugation grows, and is ground, in a band or two and in patches. A remounted s
 moves everything at once. Such passes stay out of the histories until the response is calibrated anew.
 """
 
+import math
 import sqlite3
 from collections import deque
 
@@ -59,14 +60,10 @@ def review_car(db: sqlite3.Connection, rig_id: str, since_s: float) -> tuple[set
     return {(before | flagged)[pass_id] for pass_id in before.keys() ^ flagged.keys()}, bool(flagged)
 
 
-def latest_change_s(db: sqlite3.Connection, rig_id: str, current_ids: list[str]) -> float:
-    """When the car last changed, if it has been calibrated since. That calibration says nothing of earlier passes."""
-    changes = db.execute(
-        "SELECT car_changed_under, min(time_s) FROM passes "
-        "WHERE car_changed_under IS NOT NULL AND rig_id = ? GROUP BY 1",
-        (rig_id,),
-    )
-    return max((float(time_s) for response_id, time_s in changes if response_id not in current_ids), default=0.0)
+def first_flagged_s(db: sqlite3.Connection, response_id: str) -> float:
+    """When the car was first seen to have departed from that response, or infinity."""
+    (time_s,) = db.execute("SELECT min(time_s) FROM passes WHERE car_changed_under = ?", (response_id,)).fetchone()
+    return math.inf if time_s is None else float(time_s)
 
 
 def _step(db: sqlite3.Connection, row: sqlite3.Row) -> int | None:

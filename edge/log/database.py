@@ -17,6 +17,13 @@ LOG_VERSION = 1
 _LOG_APPLICATION_ID = int.from_bytes(b"rllg", "big")
 
 
+def is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
 def open_log(path: Path, *, create: bool = False) -> sqlite3.Connection:
     if not create and not path.exists():
         raise RailedgeError(f"there is no log at {path}. Run `railedge run` or `analyze` first, or give --log.")

@@ -1,10 +1,11 @@
 """Keeping the log's derived values in step with its facts."""
 
 import json
-import sqlite3
+import math
+from dataclasses import dataclass, field
 
 from railedge.edge import quality
-from railedge.edge.log.car_changes import latest_change_s, review_car
+from railedge.edge.log.car_changes import first_flagged_s, review_car
 from railedge.edge.log.database import transaction, upsert
 from railedge.edge.log.facts import FactStore
 from railedge.edge.log.waveforms import WaveformStore
@@ -12,69 +13,121 @@ from railedge.edge.predictions.assess import reassess
 from railedge.edge.predictions.basis import Basis, Rules
 from railedge.edge.predictions.facts import PassFacts
 from railedge.edge.predictions.history import History, Result
+from railedge.edge.roughness.response import Response
 from railedge.edge.runtimes.bundle import Manifest
+
+_STEPS_WHEN_HURRIED = 52
+
+
+@dataclass
+class _Rebuilt:
+    reassessed: dict[int, PassFacts] = field(default_factory=dict)
+    results: dict[int, tuple[Result, Basis]] = field(default_factory=dict)
+    latest: tuple[History, Basis] | None = None
 
 
 class Deriver:
-    """A pass keeps the bundle that it was measured with, whichever one is loaded later."""
+    """A pass keeps the bundle that it was measured with, and the response of the car that measured it."""
 
     def __init__(
-        self, facts: FactStore, rules: Rules, waveforms: WaveformStore | None = None, loaded: Basis | None = None
+        self,
+        facts: FactStore,
+        rules: Rules,
+        waveforms: WaveformStore | None = None,
+        loaded: Basis | None = None,
+        same_car_since_s: float = math.inf,
     ) -> None:
-        self._facts, self._db, self._rules = facts, facts.db, rules
-        self._waveforms = waveforms
+        self.kept_earlier_response = 0
+        self._facts, self._db, self._rules, self._waveforms = facts, facts.db, rules, waveforms
+        self._same_car_since_s = same_car_since_s
+        self._applies_from_s: dict[tuple[str, str, str], float] = {}
         self._bases: dict[str | None, Basis] = {None: Basis(rules)}
         if loaded and loaded.bundle:
             self._bases[loaded.bundle.id] = loaded
         for record in (rules, *rules.responses):
             facts.keep_record(record)
-        self._rig_id = rules.responses[0].rig.id if rules.responses else None
-        current_ids = [response.id for response in rules.responses]
-        self._responses_hold_from_s = latest_change_s(self._db, self._rig_id, current_ids) if self._rig_id else 0.0
 
-    def add(self, segment_id: int, pass_id: int, facts: PassFacts) -> Result:
-        """Costs the same however long the history is, unless the pass is late or the basis is new."""
+    def add(self, segment_id: int, pass_id: int, facts: PassFacts, *, hurry: bool) -> None:
+        """Costs the same however long the history is, unless the pass is late or the basis is new.
+
+        In a hurry, a long history is then taken up from one pass in each recent step, and its other
+        rows are left to `recompute`.
+        """
         basis = self._basis(facts.bundle_id)
         row = self._db.execute("SELECT basis, state FROM histories WHERE segment_id = ?", (segment_id,)).fetchone()
-        if row and row["basis"] == basis.id:
-            history = History.model_validate_json(row["state"])
-            if facts.time_s > history.latest_s:
-                result = history.advance(facts, self._facts.marks(segment_id), basis)
-                self._store_result(pass_id, result, basis)
-                self._store_history(segment_id, history, basis)
-                return result
-        return self.rebuild(segment_id)[pass_id]
+        history = History.model_validate_json(row["state"]) if row else History()
+        is_next = facts.time_s > history.latest_s
+        if row and row["basis"] == basis.id and is_next:
+            result = history.advance(facts, self._facts.marks(segment_id), basis)
+            rebuilt = _Rebuilt(results={pass_id: (result, basis)}, latest=(history, basis))
+        elif hurry and is_next and self._facts.count(segment_id) > _STEPS_WHEN_HURRIED:
+            rebuilt = self._derive(
+                segment_id, self._facts.latest_by_step(segment_id, basis.step_s, _STEPS_WHEN_HURRIED)
+            )
+            rebuilt.reassessed, rebuilt.results = {}, {pass_id: rebuilt.results[pass_id]}
+        else:
+            rebuilt = self._derive(segment_id, self._facts.passes(segment_id))
+        self._store(segment_id, rebuilt)
 
-    def rebuild(self, segment_id: int) -> dict[int, Result]:
-        passes = {key: self._up_to_date(key, facts) for key, facts in self._facts.passes(segment_id).items()}
-        marks = self._facts.marks(segment_id)
-        self._db.execute("DELETE FROM histories WHERE segment_id = ?", (segment_id,))
-        results = {}
-        # The latest pass's bundle comes last, so that its history is the one that is kept.
-        for bundle_id in reversed(dict.fromkeys(facts.bundle_id for facts in reversed(passes.values()))):
-            basis, history = self._basis(bundle_id), History()
-            for pass_id, facts in passes.items():
-                result = history.advance(facts, marks, basis)
-                if facts.bundle_id == bundle_id:
-                    results[pass_id] = result
-                    self._store_result(pass_id, result, basis)
-            self._store_history(segment_id, history, basis)
-        return results
+    def rebuild(self, segment_id: int) -> None:
+        self._store(segment_id, self._derive(segment_id, self._facts.passes(segment_id)))
+
+    def rebuild_all(self) -> int:
+        """Holds the write lock only to store each segment, so that a daemon can go on beside it."""
+        segment_ids = [row["id"] for row in self._db.execute("SELECT id FROM segments")]
+        for segment_id in segment_ids:
+            before = self._facts.count(segment_id), self._facts.marks(segment_id)
+            rebuilt = self._derive(segment_id, self._facts.passes(segment_id))
+            with transaction(self._db):
+                if before == (self._facts.count(segment_id), self._facts.marks(segment_id)):
+                    self._store(segment_id, rebuilt)
+                else:
+                    self.rebuild(segment_id)
+        kept = self.kept_earlier_response
+        with transaction(self._db):
+            self.review(0.0)
+        self.kept_earlier_response = kept
+        return len(segment_ids)
 
     def review(self, since_s: float) -> bool:
         """Whether the car seems to have changed since then. Rebuilds the histories that this bears on."""
-        segment_ids, has_changed = review_car(self._db, self._rig_id, since_s) if self._rig_id else ((), False)
+        if not self._rules.responses:
+            return False
+        segment_ids, has_changed = review_car(self._db, self._rules.responses[0].rig.id, since_s)
         for segment_id in segment_ids:
             self.rebuild(segment_id)
         return has_changed
 
-    def _up_to_date(self, pass_id: int, facts: PassFacts) -> PassFacts:
+    def _derive(self, segment_id: int, passes: dict[int, PassFacts]) -> _Rebuilt:
+        rebuilt, marks = _Rebuilt(), self._facts.marks(segment_id)
+        rebuilt.reassessed = {key: new for key, facts in passes.items() if (new := self._reassessed(key, facts))}
+        passes = passes | rebuilt.reassessed
+        # The latest pass's bundle comes last, so that its history is the one that is kept.
+        for bundle_id in reversed(dict.fromkeys(facts.bundle_id for facts in reversed(passes.values()))):
+            history, basis = rebuilt.latest = History(), self._basis(bundle_id)
+            for pass_id, facts in passes.items():
+                result = history.advance(facts, marks, basis)
+                if facts.bundle_id == bundle_id:
+                    rebuilt.results[pass_id] = result, basis
+        return rebuilt
+
+    def _reassessed(self, pass_id: int, facts: PassFacts) -> PassFacts | None:
         response = facts.response_among(self._rules.responses)
-        if response is None or response.id == facts.response_id or facts.time_s < self._responses_hold_from_s:
-            return facts
-        facts = reassess(facts, response, self._waveforms.get(pass_id, facts.time_s) if self._waveforms else None)
-        self._facts.put_roughness(pass_id, facts)
-        return facts
+        if response is None or response.id == facts.response_id:
+            return None
+        if facts.response_id and facts.time_s < self._applies_from(response, facts.response_id, facts.side):
+            self.kept_earlier_response += 1
+            return None
+        return reassess(facts, response, self._waveforms.get(pass_id, facts.time_s) if self._waveforms else None)
+
+    def _applies_from(self, response: Response, earlier_id: str, side: str) -> float:
+        """A response that describes another car holds only from when the car is known to have changed."""
+        key = (response.id, earlier_id, side)
+        if key not in self._applies_from_s:
+            is_same_car = response.sides[side].is_like(self._facts.record(earlier_id, Response).sides[side])
+            changed_s = min(self._same_car_since_s, first_flagged_s(self._db, earlier_id))
+            self._applies_from_s[key] = -math.inf if is_same_car else changed_s
+        return self._applies_from_s[key]
 
     def _basis(self, bundle_id: str | None) -> Basis:
         if bundle_id is not None and bundle_id not in self._bases:
@@ -85,39 +138,34 @@ class Deriver:
             self._bases[bundle_id] = Basis(self._rules, manifest, forecast)
         return self._bases[bundle_id]
 
-    def _store_history(self, segment_id: int, history: History, basis: Basis) -> None:
+    def _store(self, segment_id: int, rebuilt: _Rebuilt) -> None:
+        for pass_id, facts in rebuilt.reassessed.items():
+            self._facts.put_roughness(pass_id, facts)
+        for pass_id, (result, basis) in rebuilt.results.items():
+            upsert(self._db, "derived", {"pass_id": pass_id, **_columns(result, basis)})
+        if rebuilt.latest is None:
+            self._db.execute("DELETE FROM histories WHERE segment_id = ?", (segment_id,))
+            return
+        history, basis = rebuilt.latest
         upsert(self._db, "histories", {"segment_id": segment_id, "basis": basis.id, "state": history.model_dump_json()})
 
-    def _store_result(self, pass_id: int, result: Result, basis: Basis) -> None:
-        low, median, high = result.days_to_limit or (None, None, None)
-        row = {
-            "pass_id": pass_id,
-            "rules_id": basis.rules.id,
-            "calibration_id": basis.rules.calibration_id,
-            "life": result.life,
-            "life_ended": result.life_ended,
-            "quality": quality.join_reasons(result.reasons) or quality.OK,
-            "unavailable": quality.join_reasons(result.unavailable),
-            "chi_pass": result.chi_pass,
-            "chi": result.chi,
-            "corrugated": result.corrugated,
-            "life_left": result.life_left,
-            "forecast": result.forecast and json.dumps([round(value, 6) for value in result.forecast]),
-            "step_s": basis.step_s,
-            "days_to_limit_low": low,
-            "days_to_limit": median,
-            "days_to_limit_high": high,
-        }
-        upsert(self._db, "derived", row)
 
-
-def rebuild_all(db: sqlite3.Connection, rules: Rules, waveforms: WaveformStore | None) -> int:
-    """One segment at a time, so that a running daemon is never kept waiting long."""
-    deriver = Deriver(FactStore(db), rules, waveforms)
-    segment_ids = [row["id"] for row in db.execute("SELECT id FROM segments")]
-    for segment_id in segment_ids:
-        with transaction(db):
-            deriver.rebuild(segment_id)
-    with transaction(db):
-        deriver.review(0.0)
-    return len(segment_ids)
+def _columns(result: Result, basis: Basis) -> dict[str, object]:
+    low, median, high = result.days_to_limit or (None, None, None)
+    return {
+        "rules_id": basis.rules.id,
+        "calibration_id": basis.rules.calibration_id,
+        "life": result.life,
+        "life_ended": result.life_ended,
+        "quality": quality.join_reasons(result.reasons) or quality.OK,
+        "unavailable": quality.join_reasons(result.unavailable),
+        "chi_pass": result.chi_pass,
+        "chi": result.chi,
+        "corrugated": result.corrugated,
+        "life_left": result.life_left,
+        "forecast": result.forecast and json.dumps([round(value, 6) for value in result.forecast]),
+        "step_s": basis.step_s,
+        "days_to_limit_low": low,
+        "days_to_limit": median,
+        "days_to_limit_high": high,
+    }

@@ -1,6 +1,7 @@
 """Writing and reading the log's facts: acquisitions, passes and marks."""
 
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -111,11 +112,33 @@ class FactStore:
 
     def passes(self, segment_id: int) -> dict[int, PassFacts]:
         """By id, in time order. Ties go by content, so that the order of analysis does not matter."""
+        return self._passes("segment_id = ?", segment_id)
+
+    def latest_by_step(self, segment_id: int, step_s: float, steps: int) -> dict[int, PassFacts]:
+        latest = (
+            "SELECT id, max(time_s) FROM passes WHERE segment_id = ? GROUP BY round(time_s / ?) ORDER BY 2 DESC LIMIT ?"
+        )
+        return self._passes(f"passes.id IN (SELECT id FROM ({latest}))", segment_id, step_s, steps)
+
+    def count(self, segment_id: int) -> int:
+        return int(self.db.execute("SELECT count(*) FROM passes WHERE segment_id = ?", (segment_id,)).fetchone()[0])
+
+    def passes_of(self, acquisition_id: int, sides: Sequence[str]) -> set[int]:
+        rows = self.db.execute("SELECT id, side FROM passes WHERE acquisition_id = ?", (acquisition_id,))
+        return {row["id"] for row in rows if row["side"] in sides}
+
+    def remove_pass(self, pass_id: int) -> int:
+        """Returns its segment, whose history must then be rebuilt."""
+        (segment_id,) = self.db.execute("SELECT segment_id FROM passes WHERE id = ?", (pass_id,)).fetchone()
+        for table, key in (("timings", "pass_id"), ("derived", "pass_id"), ("roughness", "pass_id"), ("passes", "id")):
+            self.db.execute(f"DELETE FROM {table} WHERE {key} = ?", (pass_id,))
+        return int(segment_id)
+
+    def _passes(self, condition: str, *values: float) -> dict[int, PassFacts]:
         rows = self.db.execute(
             "SELECT passes.*, roughness.* FROM passes JOIN acquisitions ON acquisitions.id = acquisition_id "
-            "LEFT JOIN roughness ON pass_id = passes.id "
-            "WHERE segment_id = ? ORDER BY time_s, car, key, first_sample",
-            (segment_id,),
+            f"LEFT JOIN roughness ON pass_id = passes.id WHERE {condition} ORDER BY time_s, car, key, first_sample",
+            values,
         )
         return {row["id"]: self._facts(row) for row in rows.fetchall()}
 

@@ -8,6 +8,7 @@ from railedge.edge.log.derived import Deriver
 from railedge.edge.log.facts import MARK_APPLIES, FactStore
 from railedge.edge.predictions.basis import Rules
 from railedge.edge.predictions.facts import Mark
+from railedge.firmware_bridge.errors import RailedgeError
 
 
 def enter_mark(
@@ -20,7 +21,7 @@ def enter_mark(
     undo: bool = False,
 ) -> int:
     """Returns how many segments it touches. Each keeps the rules that it was last derived under."""
-    facts, touched = FactStore(db), []
+    facts, touched, removed = FactStore(db), [], 0
     same_mark = "marks.line = ? AND marks.rail = ? AND from_m = ? AND to_m = ? AND time_s = ? AND kind = ?"
     with transaction(db):
         for rail in rails:
@@ -32,8 +33,9 @@ def enter_mark(
                 f"JOIN histories ON segment_id = segments.id WHERE {same_mark}",
                 key,
             ).fetchall()
-            if undo:
-                db.execute(f"DELETE FROM marks WHERE {same_mark}", key)
+            removed += undo and db.execute(f"DELETE FROM marks WHERE {same_mark}", key).rowcount
+        if undo and not removed:
+            raise RailedgeError("the log has no such mark. Give the same kind, line, chainages and time as it has.")
         derivers: dict[str, Deriver] = {}
         for segment_id, basis_id in touched:
             rules_id = basis_id.partition("/")[0]

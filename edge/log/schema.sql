@@ -54,7 +54,7 @@ CREATE TABLE passes (
 );
 CREATE INDEX passes_by_segment ON passes (segment_id, time_s);
 CREATE INDEX passes_by_time ON passes (time_s);
-CREATE INDEX passes_by_change ON passes (rig_id) WHERE car_changed_under IS NOT NULL;
+CREATE INDEX passes_by_change ON passes (car_changed_under) WHERE car_changed_under IS NOT NULL;
 
 CREATE TABLE marks (
     line TEXT NOT NULL,

@@ -67,6 +67,11 @@ class WaveformStore:
         ).fetchone()
         return from_blob(row["accel_ms2"]).reshape(row["channels"], -1) if row else None
 
+    def remove(self, pass_ids: set[int]) -> None:
+        with transaction(self._db):
+            for pass_id in pass_ids:
+                self._drop(pass_id)
+
     def close(self) -> None:
         self._db.close()
 

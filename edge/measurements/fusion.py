@@ -22,12 +22,12 @@ def fuse(channels: Array) -> Array:
     return np.asarray((kurtosis / kurtosis.sum()) @ normalised * np.exp(np.log(spread).mean()))
 
 
-def correct_outliers(signal: Array) -> Array:
-    """Points beyond the box plot's fences become the mean of the others."""
+def correct_outliers(signal: Array, spared: Array | None = None) -> Array:
+    """Points beyond the box plot's fences become the mean of the others, unless they are spared."""
     ordered = np.sort(signal)
     lower, upper = ordered[len(signal) // 4], ordered[3 * len(signal) // 4]
     low, high = lower - FENCE_IQRS * (upper - lower), upper + FENCE_IQRS * (upper - lower)
     if upper == lower or (low <= ordered[0] and ordered[-1] <= high):
         return signal
     inside = (signal >= low) & (signal <= high)
-    return np.where(inside, signal, signal[inside].mean())
+    return np.where(inside if spared is None else inside | spared, signal, signal[inside].mean())

@@ -8,7 +8,7 @@ from scipy import fft
 from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.features import extract_features
 from railedge.edge.measurements.fusion import correct_outliers, fuse
-from railedge.edge.measurements.rail_signal import rail_lines
+from railedge.edge.measurements.rail_signal import rail_lines, sustained_bursts
 from railedge.edge.passes.layout import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
@@ -55,7 +55,7 @@ def measure(
 
 def describe_shape(signal: Array, lowest: float, highest: float, length_m: float | None) -> Shape:
     """The peak is sought between `lowest` and `highest` cycles in the pass."""
-    signal = correct_outliers(signal)
+    signal = correct_outliers(signal, sustained_bursts(signal, length_m / len(signal)) if length_m else None)
     power = spectrum.power_spectrum(signal)
     peak = spectrum.find_peak(power, max(lowest, _FEWEST_CYCLES), highest)
     return Shape(

@@ -16,6 +16,7 @@ _BLOCK_M = 0.2
 _CONTEXT_BLOCKS = 21  # whatever lasts over half of these 4 m is corrugation, and stays
 _IMPACT_RATIO = 12.0
 _RINGING_RATIO = 2.5
+_BURST_RATIO = 9.0
 
 
 def rail_lines(signal: Array, spacing_m: float, *, with_impacts: bool = False) -> tuple[Array, float]:
@@ -31,15 +32,29 @@ def rail_lines(signal: Array, spacing_m: float, *, with_impacts: bool = False) -
     return fft.rfft(velocity * mask) * wavenumbers * 1j, float(np.square(window * mask).mean())
 
 
+def sustained_bursts(signal: Array, spacing_m: float) -> Array | None:
+    """Where the signal stays far above the rest of its pass for 2 m or more. A box plot would cut such a patch."""
+    size, energy = _block_energy(signal, spacing_m)
+    bar = _BURST_RATIO * np.median(energy)
+    if (energy > bar).sum() <= _CONTEXT_BLOCKS // 2:
+        return None
+    is_burst = ndimage.median_filter(energy, _CONTEXT_BLOCKS, mode="reflect") > bar
+    return np.asarray(is_burst[np.minimum(np.arange(len(signal)) // size, len(energy) - 1)])
+
+
+def _block_energy(signal: Array, spacing_m: float) -> tuple[int, Array]:
+    size = max(2, min(round(_BLOCK_M / spacing_m), len(signal) // 4))
+    return size, np.square(signal[: len(signal) // size * size]).reshape(-1, size).sum(axis=1)
+
+
 def _impact_mask(signal: Array, spacing_m: float) -> Array | None:
     """0 over each impact and its ringing, and 1 elsewhere. None where there is no impact."""
-    size = max(2, round(_BLOCK_M / spacing_m))
-    count = len(signal) // size
-    ratio = np.zeros(count)
+    ratios = []
     for view in (signal, np.diff(signal, prepend=signal[:1])):  # a small weld shows only in short waves
-        energy = np.square(view[: count * size]).reshape(count, size).sum(axis=1)
+        size, energy = _block_energy(view, spacing_m)
         usual = np.maximum(ndimage.median_filter(energy, _CONTEXT_BLOCKS, mode="reflect"), np.median(energy))
-        ratio = np.maximum(ratio, energy / (usual + 1e-30))
+        ratios.append(energy / (usual + 1e-30))
+    ratio, count = np.maximum(*ratios), len(energy)
     if ratio.max() < _IMPACT_RATIO:
         return None
     struck = ndimage.binary_propagation(ratio >= _IMPACT_RATIO, mask=ratio >= _RINGING_RATIO)

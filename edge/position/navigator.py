@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from railedge.edge.config import Config
 from railedge.edge.position.reckoning import Reckoning
@@ -14,6 +15,7 @@ _FIX_ERROR_M = 2.5
 _FIX_EVERY_M = 10.0  # fixes close together share their error
 _FACING_RUN_M = 30.0
 _MOST_STRANGE_STOPS = 3
+_STATION_REACH_M = 80.0
 _OFF_LINE_M = 50.0
 _LONGEST_DISPUTE_M = 1000.0
 
@@ -29,6 +31,7 @@ class Navigator:
         self._wheel_error, self._notify = wheel_error, notify
         self._stops_m: deque[float] = deque(maxlen=RECENT_STOPS)
         self._strange_stops = 0
+        self._before_station: tuple[Reckoning, float] | None = None  # and how far it missed that station
         self._odometer_m = self._travel_m = 0.0
         # Each of these is a reading of `_travel_m`, which counts both directions.
         self._anchored_at = self._agreed_at = self._corrected_at = 0.0
@@ -44,6 +47,8 @@ class Navigator:
         self._odometer_m = odometer_m
         if self.reckoning:
             self.reckoning.advance(odometer_m)
+        if self._before_station and abs(odometer_m - self._before_station[0].odometer_m) > _STATION_REACH_M:
+            self._before_station = None
 
     def on_told(self, chainage_m: float, facing: int | None) -> None:
         """What has been learned of the wheel is kept."""
@@ -59,13 +64,9 @@ class Navigator:
         if not self._stations_m or (self._stops_m and abs(self._odometer_m - self._stops_m[-1]) < 2 * STOP_ERROR_M):
             return
         self._stops_m.append(self._odometer_m)
-        known = self.reckoning
-        if known and not self.is_doubtful:
-            nearest_m = min(self._stations_m, key=lambda station_m: abs(station_m - known.chainage_m))
-            if known.agrees(nearest_m, STOP_ERROR_M):
-                known.correct(nearest_m, STOP_ERROR_M)
-                self._strange_stops = 0
-                return
+        if not self.is_doubtful and self._correct_at_station():
+            self._strange_stops = 0
+            return
         self._strange_stops += 1
         if match := recognise(self._stops_m, self._stations_m, self.facing):
             self._anchor(match.chainage_m, match.gain, STOP_ERROR_M, "By the distances between its stops")
@@ -101,6 +102,21 @@ class Navigator:
         if self._travel_m - self._disputed_at > patience_m:
             self._lose("GNSS and the tachometer disagree" if sighting.is_on_line else "The car has left the line")
 
+    def _correct_at_station(self) -> bool:
+        """Of two stops near one station, such as at its signal and at its platform, the likelier counts."""
+        assert self.reckoning
+        known, best_m = self.reckoning, math.inf
+        if self._before_station:
+            known, best_m = replace(self._before_station[0]), self._before_station[1]
+            known.advance(self._odometer_m)
+        nearest_m = min(self._stations_m, key=lambda station_m: abs(station_m - known.chainage_m))
+        miss_m = abs(nearest_m - known.chainage_m)
+        if miss_m >= best_m or not known.agrees(nearest_m, STOP_ERROR_M):
+            return math.isfinite(best_m)
+        self.reckoning, self._before_station = known, (replace(known), miss_m)
+        known.correct(nearest_m, STOP_ERROR_M)
+        return True
+
     def _acquire(self, sighting: Sighting, odometer_m: float) -> None:
         """Two fixes some way apart also tell which way the car faces."""
         if not sighting.is_on_line or self._first_sighting is None:
@@ -120,6 +136,7 @@ class Navigator:
         self.reckoning = Reckoning(self._odometer_m, chainage_m, gain, error_m**2, self._wheel_error**2)
         self.facing, self._strange_stops, self._disputed_at = self.reckoning.facing, 0, None
         self._anchored_at = self._agreed_at = self._travel_m
+        self._before_station = None
         self._notify(f"{how}, the car is at {chainage_m:.0f} m, facing {'up' if self.facing > 0 else 'down'}.")
 
     def _lose(self, why: str) -> None:

@@ -6,39 +6,61 @@ from railedge.edge.position.interpolation import MAX_SPEED_MPS, StepInterpolator
 from railedge.edge.position.samples import Samples
 from railedge.firmware_bridge.blocks import Array
 
-_LONGEST_GLITCH = 8  # samples; a count that stays wrong for longer is a counter that was reset
+_LONGEST_LEAP_M = 40.0  # over lines that were lost unseen
 
 
 class Odometer:
-    def __init__(self, rate_hz: float, m_per_count: float, counter_bits: int) -> None:
-        self._rate_hz, self._m_per_count, self._modulus = rate_hz, m_per_count, 2.0**counter_bits
-        self._most_per_sample = MAX_SPEED_MPS / m_per_count / rate_hz
-        self._last: tuple[float, float] | None = None  # index and unwrapped count
-        self._glitches = 0
-        self._interpolator = StepInterpolator(rate_hz, self._most_per_sample * rate_hz)
+    """Holds back one sample, since only the next shows whether a leap in the count was a corrupted digit."""
 
-    def push(self, samples: Samples) -> list[Samples | None]:
+    def __init__(self, rate_hz: float, m_per_count: float, counter_bits: int) -> None:
+        self._m_per_count, self._modulus = m_per_count, 2.0**counter_bits
+        self._most_per_sample = MAX_SPEED_MPS / m_per_count / rate_hz
+        self._interpolator = StepInterpolator(rate_hz, MAX_SPEED_MPS / m_per_count)
+        self._held: list[Samples] = []
+        self._last: tuple[float, float] | None = None  # index and unwrapped count
+        self._usual_step = 0.0
+
+    def push(self, new: Samples) -> list[Samples | None]:
         """None marks a break, across which the distance is unknown."""
+        samples = Samples.join([*self._held, new])
+        counts = samples.reported
+        before = np.concatenate(([self._last[1] if self._last else counts[0]], counts[:-1]))
+        away, across = np.abs(self._wrapped(counts - before))[:-1], np.abs(self._wrapped(counts[1:] - before[:-1]))
+        is_spike = away > 4 * across + self._most_per_sample + 2
+        self._held, due = [samples[-1:]], samples[:-1]
+        return self._unwrap(Samples(due.accel_ms2[~is_spike], due.notes[:, ~is_spike]) if is_spike.any() else due)
+
+    def finish(self) -> list[Samples | None]:
+        held, self._held = self._held, []
+        return [*(part for samples in held for part in self._unwrap(samples)), *self._flush()]
+
+    def _unwrap(self, samples: Samples) -> list[Samples | None]:
         parts: list[Samples | None] = []
         while len(samples):
-            index, counts = self._last or (samples.index[0], samples.reported[0])
-            unwrapped = counts + np.cumsum(self._wrapped(np.diff(samples.reported, prepend=counts)))
-            reach = np.diff(samples.index, prepend=index) * self._most_per_sample + 2
-            # Over a long gap, the counter may have gone right round.
-            wrong = (np.abs(np.diff(unwrapped, prepend=counts)) > reach) | (reach > self._modulus / 2)
-            good = int(wrong.argmax()) if wrong.any() else len(samples)
+            index, count = self._last or (samples.index[0], samples.reported[0])
+            steps = self._wrapped(np.diff(samples.reported, prepend=count))
+            good = self._unbroken(samples, steps, np.diff(samples.index, prepend=index))
             if good:
-                samples.reported[:good] = unwrapped[:good]
-                self._last, self._glitches = (samples.index[good - 1], unwrapped[good - 1]), 0
+                samples.reported[:good] = count + np.cumsum(steps[:good])
+                self._last = (samples.index[good - 1], samples.reported[good - 1])
                 parts.append(self._in_metres(self._interpolator.push(samples[:good])))
-            else:
-                self._glitches += 1
-                if self._glitches > _LONGEST_GLITCH:
-                    parts += [*self.finish(), None]
-            samples = samples[max(good, 1) :]
+            if good < len(samples):
+                parts += [*self._flush(), None]
+            samples = samples[good:]
         return parts
 
-    def finish(self) -> list[Samples]:
+    def _unbroken(self, samples: Samples, steps: Array, elapsed: Array) -> int:
+        """How many samples come before the counter was reset, or may have gone right round."""
+        reach, sizes, moved = elapsed * self._most_per_sample + 2, np.abs(steps), np.flatnonzero(steps)
+        # A count that is seldom refreshed moves in large steps, but in like ones.
+        usual = np.zeros(len(steps))
+        usual[moved] = np.concatenate(([self._usual_step], sizes[moved]))[:-1]
+        is_reset = (np.abs(samples.reported) <= reach) & (sizes > reach + 3 * usual)
+        broken = is_reset | (sizes > reach + _LONGEST_LEAP_M / self._m_per_count) | (reach > self._modulus / 2)
+        self._usual_step = float(sizes[moved[-1]]) if len(moved) else self._usual_step
+        return int(broken.argmax()) if broken.any() else len(steps)
+
+    def _flush(self) -> list[Samples]:
         self._last = None
         return [self._in_metres(part) for part in self._interpolator.finish()]
 

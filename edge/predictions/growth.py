@@ -17,7 +17,7 @@ from railedge.firmware_bridge.blocks import Array
 
 HISTORY_STEPS = 104
 _FEWEST_STEPS = 3
-_FURTHEST_STEPS = 260
+_FURTHEST_WEEKS = 260
 _DB = 20 / np.log(10)
 _SCATTER_DB, _SCATTER_STEPS = 1.0, 2.0  # the prior scatter, and how many steps of evidence it is worth
 _EVIDENCE, _EVIDENCE_PER_DB = 0.3, 0.4  # the log Bayes factor that growth needs
@@ -40,31 +40,33 @@ class _Curves:
 
 
 @cache
-def _curves() -> _Curves:
-    doublings = np.geomspace(1.5, 200, 44)
+def _curves(week: float) -> _Curves:
+    doublings = np.geomspace(1.5 * min(1, week), 200 * week, 44)
     doubling, background, saturation = (
         a.ravel() for a in np.meshgrid(doublings, list(_BACKGROUNDS), list(_SATURATIONS))
     )
     rate = np.log(2) / doubling
-    grown = 1 / (saturation + (1 - saturation) * np.exp(rate * np.arange(HISTORY_STEPS)[:, None]))
+    grown = 1 / (saturation + (1 - saturation) * np.exp((rate * np.arange(HISTORY_STEPS)[:, None]).clip(max=100)))
     past_db = _DB / 2 * np.log(background + (1 - background) * grown**2)
     # Fourteen weeks to double is the one published figure. It is given a wide berth.
-    odds = np.exp(-0.5 * np.log(doublings / 14) ** 2), list(_BACKGROUNDS.values()), list(_SATURATIONS.values())
+    odds = np.exp(-0.5 * np.log(doublings / (14 * week)) ** 2), list(_BACKGROUNDS.values()), list(_SATURATIONS.values())
     prior = np.prod(np.meshgrid(*odds), axis=0).ravel()
     return _Curves(rate, background, saturation, np.log(prior / prior.sum()), past_db.astype(np.float32))
 
 
-def steps_to_limit(steps: Sequence[int], levels_db: Array, limit_db: float, bias_db: float) -> Array | None:
+def steps_to_limit(
+    steps: Sequence[int], levels_db: Array, limit_db: float, bias_db: float, week: float = 1.0
+) -> Array | None:
     """The 10th, 50th and 90th percentiles from the latest step, or None where no growth is shown.
 
-    `bias_db` is the standard error that all levels share, such as the calibration's.
+    `bias_db` is the standard error that all levels share, such as the calibration's. `week` is in steps.
     """
     ago = steps[-1] - np.array(steps)
     seen_db, ago = levels_db[ago < HISTORY_STEPS], ago[ago < HISTORY_STEPS]
     count = len(ago)
     if count < _FEWEST_STEPS:
         return None
-    curves, mean_db = _curves(), seen_db.mean()
+    curves, mean_db = _curves(week), seen_db.mean()
     past_db, centred_db = curves.past_db[ago], (seen_db - mean_db).astype(np.float32)
     offsets_db = past_db.mean(axis=0)
     flat = float(centred_db @ centred_db) + _SCATTER_STEPS * _SCATTER_DB**2
@@ -86,7 +88,7 @@ def steps_to_limit(steps: Sequence[int], levels_db: Array, limit_db: float, bias
     order = np.argsort(times[reached])
     shares = np.cumsum(weights[reached][order])
     quantiles = np.interp(np.array([0.1, 0.5, 0.9]) * shares[-1], shares, times[reached][order])
-    return quantiles if quantiles[1] <= _FURTHEST_STEPS else None
+    return quantiles if quantiles[1] <= _FURTHEST_WEEKS * week else None
 
 
 def _steps_to_rise(rise_db: Array, curves: _Curves, chosen: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from statistics import median_low
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -20,6 +21,8 @@ _GRINDING_SHOWS_IN = (_CHI, "rms 30-100", "rms 100-300")
 _GRINDING_DROP_DB = 6.0
 _STEADYING = ("rms 30-100", "rms 100-300", "rms 300-1000")
 _FEWEST_TO_STEADY = 8
+_OUTLIER_DB = 4.0
+_DRIFT_SIGMAS, _DRIFT_SHARE = 2.5, 0.35
 
 Days = tuple[float, float, float]  # low, median, high
 
@@ -43,9 +46,9 @@ class LevelHistory(BaseModel):
     series: dict[str, StepSeries] = Field(default_factory=dict)
 
     def has_dropped(self, levels: Mapping[str, float], share: float = 1.0) -> bool:
-        """Whether a level lies as far below its past as grinding would put it, or a share of that."""
+        """Whether a level lies as far below its past as grinding would put it. One high pass is no such past."""
         return any(
-            self.series[name].smoothed[-1] - levels[name] >= share * _GRINDING_DROP_DB
+            median_low(self.series[name].medians[-3:]) - levels[name] >= share * _GRINDING_DROP_DB
             for name in _GRINDING_SHOWS_IN
             if name in levels and name in self.series
         )
@@ -53,7 +56,7 @@ class LevelHistory(BaseModel):
     def add(self, time_s: float, levels: Mapping[str, float], limits: Mapping[str, float], step_s: float) -> None:
         for name, level in levels.items():
             if name not in self.series:
-                self.series[name] = StepSeries(medians_kept=HISTORY_STEPS if limits else 2, smoothed_kept=2)
+                self.series[name] = StepSeries(medians_kept=HISTORY_STEPS if limits else 3, smoothed_kept=2)
             self.series[name].add(time_s, level, step_s)
 
     def is_over(self, limits: Mapping[str, float]) -> bool:
@@ -67,9 +70,10 @@ class LevelHistory(BaseModel):
         for name in limits.keys() & self.series.keys():
             series = self.series[name]
             levels_db, shared_db = self._steadied(name)
-            steps = steps_to_limit(
-                series.steps, levels_db, limits[name], math.hypot(shared_db, _CALIBRATION_DB * (name != _CHI))
-            )
+            bias_db = math.hypot(shared_db, _CALIBRATION_DB * (name != _CHI))
+            # A test rig's steps of seconds say nothing of weeks, so it is timed by them alone.
+            week = 7 * DAY_S / step_s if step_s >= 3600 else 1.0
+            steps = steps_to_limit(series.steps, levels_db, limits[name], bias_db, week)
             if steps is not None:
                 dates.append(np.maximum(series.origin_s + (series.steps[-1] + steps) * step_s - time_s, 0) / DAY_S)
         if not dates:
@@ -84,13 +88,29 @@ class LevelHistory(BaseModel):
         the two histories, in which growth plays next to no part.
         """
         own, band = self.series[name], name.partition(" ")[2]
-        levels_db, count = np.array(own.medians), len(own.medians)
+        levels_db, count = _without_outliers(own.medians), len(own.medians)
         others = (self.series.get(other) for other in _STEADYING if band and other != f"rms {band}")
-        alike = [np.array(o.medians) for o in others if o and (o.origin_s, o.steps) == (own.origin_s, own.steps)]
+        alike = [
+            _without_outliers(o.medians) for o in others if o and (o.origin_s, o.steps) == (own.origin_s, own.steps)
+        ]
         if not alike or count < _FEWEST_TO_STEADY:
             return levels_db, 0.0
         steadiest_db = min(alike, key=lambda other: float(other.var()))
+        # If that band may be growing too, taking it out would take out the growth.
+        at = np.array(own.steps) - np.mean(own.steps)
+        drift, growth = (at @ each / (at @ at) for each in (steadiest_db, levels_db))
+        drift_error = np.std(steadiest_db - drift * at, ddof=2) / math.sqrt(at @ at)
+        if abs(drift) > min(_DRIFT_SIGMAS * drift_error, _DRIFT_SHARE * abs(growth)):
+            return levels_db, 0.0
         bends = np.diff(steadiest_db, 2)
         share = np.clip(np.diff(levels_db, 2) @ bends / (bends @ bends + 1e-9) * count / (count + 2), 0, 1)
         shared_db = share * (steadiest_db - steadiest_db.mean())
         return levels_db - shared_db, float(shared_db.std()) / math.sqrt(count)
+
+
+def _without_outliers(medians: list[float]) -> Array:
+    """A step far from both of its neighbours takes the nearer one's level. The latest has only one, and stays."""
+    levels_db = np.array(medians)
+    between_db = np.median([levels_db[:-2], levels_db[1:-1], levels_db[2:]], axis=0)
+    levels_db[1:-1] = np.where(np.abs(levels_db[1:-1] - between_db) > _OUTLIER_DB, between_db, levels_db[1:-1])
+    return levels_db

@@ -10,13 +10,14 @@ from functools import cached_property
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
-from railedge.edge.measurements.spectrum import BIN_CENTRES, BIN_EDGES
+from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, BIN_EDGES
 from railedge.edge.passes.layout import Rig
-from railedge.edge.roughness.standards import contact_filter
+from railedge.edge.roughness.standards import contact_filter, iso_3095_um2
 from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 
 KNOTS_PER_DECADE = 40
+_COMPARING_MPS, _LIKE_DB = 60 / 3.6, 1.5
 _SPEED_SHARES = np.linspace(-0.4, 0.4, 5)[:, None]
 
 
@@ -62,6 +63,17 @@ class SideResponse(Record):
     def noise(self, speed_mps: float) -> Array:
         return noise_in_bins(self.noise_ms2_per_root_hz, speed_mps)
 
+    def is_like(self, other: "SideResponse") -> bool:
+        """Whether two calibrations differ by no more than repeats on one car do."""
+        gains = [each.gain(_COMPARING_MPS, 0.0).reshape(-1, 4).sum(axis=1) for each in (self, other)]
+        apart_db = 10 * np.log10(gains[0] / gains[1])
+        # Against the ISO curve, so that two wheels too smooth to matter count as alike.
+        smooth = BAND_BINS[1:3] @ iso_3095_um2(BIN_CENTRES) / 4
+        wheels_db = [10 * np.log10(BAND_BINS[1:3] @ each.wheel + smooth) for each in (self, other)]
+        return bool(
+            np.sqrt(np.nanmean(apart_db**2)) <= _LIKE_DB and np.abs(wheels_db[0] - wheels_db[1]).max() <= _LIKE_DB
+        )
+
 
 class Response(Record):
     """A car under one load on one form of track."""
@@ -71,6 +83,9 @@ class Response(Record):
     form: str
     sides: dict[str, SideResponse]
     shortest_mm: PositiveFloat  # the CHI's band reaches down to this, which every calibration speed supports
+
+    def is_like(self, other: "Response") -> bool:
+        return all(side.is_like(other.sides[name]) for name, side in self.sides.items() if name in other.sides)
 
 
 def rigid_gain(frequency_hz: Array) -> Array:

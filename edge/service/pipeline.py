@@ -26,8 +26,8 @@ _SAVE_EVERY_S = 0.25
 _CLOCK_SLACK_S = 60.0
 _REVIEW_EVERY_PASSES = 20
 _CAR_CHANGED = (
-    "Every band has stepped along the line, which is a change of the car and not of the rail. Check the sensors "
-    "and wheels, then run `railedge calibrate response`. If the line was ground, enter that with `railedge mark`."
+    "Every band has stepped along the line, which is a change of the car and not of the rail. Check the sensors' "
+    "gain and mounts. After new wheels, run `railedge calibrate response`. After grinding, run `railedge mark`."
 )
 
 
@@ -55,7 +55,7 @@ class Pipeline:
         self._unreviewed_s: list[float] = []
         self.status = RunStatus(source=source, deadline_ms=self._config.deadline_ms)
         with transaction(self._db):
-            self._recorder = Recorder(installation, networks, self._db, self._waveforms)
+            self._recorder = Recorder(installation, networks, self._db, self._waveforms, is_live=is_live)
             self._run = RunLog(self._db, self.status, is_live=is_live)
             for notice in installation.notices():
                 self.report("notice", notice)
@@ -86,6 +86,8 @@ class Pipeline:
             car, origin.key, origin.start_s, is_guess=origin.is_guess
         )
         self._acquisition = Acquisition(acquisition_id, start_s, stream.simulated or self._config.track.simulated)
+        self._superseded = self._recorder.facts.passes_of(acquisition_id, self._config.sides)
+        self._passes_before = self.status.passes
         self._follows_clock, self._cutter = origin.follows_clock, PassCutter(self._survey, stream)
         return self._cutter.locator, start_s
 
@@ -103,6 +105,8 @@ class Pipeline:
             ended_ns = time.monotonic_ns()
             self._process(cutter, [replace(last, arrived_ns=ended_ns) for last in cutter.finish()], Timing())
             self._lost_before = self.status.samples_lost
+            if self._superseded and self.status.passes > self._passes_before:
+                self._remove_superseded()
 
     def report(self, kind: str, message: str) -> None:
         self._run.add_event(kind, message)
@@ -130,12 +134,22 @@ class Pipeline:
                 timing, time_s = replace(shared), self._time_s(rail_pass)
                 pass_id, segment_id = self._recorder.record(rail_pass, time_s, self._acquisition, timing)
                 self._run.add_timing(pass_id, rail_pass.segment, timing)
+                self._superseded.discard(pass_id)
                 self._unreviewed_s.append(time_s)
                 if rail_pass.waveform is not None:
                     waveforms.append((pass_id, segment_id, time_s, rail_pass.waveform))
             self._save()
         if self._waveforms:
             self._waveforms.put(waveforms)
+
+    def _remove_superseded(self) -> None:
+        """A recording that is cut differently this time must not count twice."""
+        with transaction(self._db):
+            for segment_id in {self._recorder.facts.remove_pass(pass_id) for pass_id in self._superseded}:
+                self._recorder.deriver.rebuild(segment_id)
+            self.report("notice", f"Replaced {len(self._superseded):,} passes from an earlier analysis of this file.")
+        if self._waveforms:
+            self._waveforms.remove(self._superseded)
 
     def _review_car(self) -> None:
         if not self._unreviewed_s:

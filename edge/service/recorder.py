@@ -39,9 +39,11 @@ class Recorder:
         networks: "Networks | None",
         db: sqlite3.Connection,
         waveforms: WaveformStore | None,
+        *,
+        is_live: bool,
     ) -> None:
         self._config, self._responses, self._networks = installation.site.config, installation.rules.responses, networks
-        self.facts = FactStore(db)
+        self.facts, self._is_live = FactStore(db), is_live
         self.facts.keep_record(self._config.rig)
         basis = None
         if networks:
@@ -69,7 +71,7 @@ class Recorder:
             for touched in {known["segment_id"], segment_id}:
                 self.deriver.rebuild(touched)
         else:
-            self.deriver.add(segment_id, pass_id, facts)
+            self.deriver.add(segment_id, pass_id, facts, hurry=self._is_live)
         timing.history_ms = watch.lap_ms()
 
         timing.latency_ms = (watch.now_ns - rail_pass.arrived_ns) / 1e6

@@ -11,7 +11,7 @@ from railedge.edge.measurements.spectrum import BANDS_MM, BIN_CENTRES, band_rms
 from railedge.edge.roughness.response import rigid_gain
 from support import scoring
 
-CARS = range(200, 212)
+CARS = range(300, 312)
 
 
 def each_car(campaign, *options, cars=CARS):

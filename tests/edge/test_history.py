@@ -5,7 +5,7 @@ import pytest
 from pyarrow import parquet
 
 from railedge.edge.log.waveforms import WaveformStore, waveform_path
-from support.signals import run_csv
+from support.signals import lines_of, run_csv, run_table
 from support.workspace import TRACK_CONFIG, Workspace, column, without
 
 
@@ -106,3 +106,26 @@ def test_waveforms_thin_evenly_within_their_budget(tmp_path):
         assert np.diff(days).max() <= 2 * 200 / len(days)
     store.close()
     assert waveform_path(tmp_path / "log.db").stat().st_size < 1.05e6
+
+
+def test_the_daemon_takes_up_a_long_history_under_new_rules_and_leaves_the_rest_to_recompute(work):
+    there, back = run_table(-1, 26, amplitude=8, wave_mm=60), run_table(26, -1, amplitude=8, wave_mm=60)
+    work.run(
+        "analyze", work.write("shuttle.csv", "".join(lines_of(np.vstack([there, back] * 30)))), "--time", "2026-04-01"
+    )
+    before = left(work)
+    work.write("railedge.toml", TRACK_CONFIG + "[limits]\nchi = 8\n")
+    work.replay("3.csv")
+    *earlier, latest = left(work)
+    assert (len(earlier), earlier, latest["days_to_limit"]) == (64, before, "0")
+    work.run("recompute")
+    assert left(work)[-2]["days_to_limit"] == "0"
+    assert float(left(work)[-1]["chi"]) == pytest.approx(float(latest["chi"]), rel=0.02)
+
+
+def test_a_slip_of_the_hand_loses_nothing_and_claims_nothing(work):
+    for target in ("railedge.db", "railedge.waveforms.db"):
+        assert "overwrite a database" in work.refusal("results", "--out", target)
+    assert "no such mark" in work.refusal(
+        "mark", "ground", "--from-m", 0, "--to-m", 9, "--time", "2026-01-01", "--undo"
+    )

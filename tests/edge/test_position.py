@@ -13,7 +13,7 @@ from railedge.train.simulation.satellites import nmea_log, route_geojson
 from railedge.train.simulation.trips import steady_trip, stopping_trip
 from support.journeys import BEGAN_S, RATE_HZ, TACHO, block_of, config_text, errors_m, placed, record
 from support.signals import config_of
-from support.workspace import column, finish, wait_until
+from support.workspace import column, finish, wait_until, without
 
 STATIONS_M = [0, 830, 2010, 2650, 3900]
 METRO = config_text(f'source = "tacho"\n{TACHO}stations_m = {STATIONS_M}')
@@ -174,3 +174,35 @@ def test_an_undated_recording_begins_with_its_fixes(work):
     rows = placed(work.results())
     assert len(rows) >= 19
     assert errors_m(rows, truth_m).max() < 5
+
+
+@pytest.mark.parametrize("short_m", [9, 14])
+def test_a_signal_just_short_of_a_platform_is_not_taken_for_the_station(work, short_m):
+    work.write("railedge.toml", METRO)
+    truth_m = stopping_trip([0, 830 - short_m, *STATIONS_M[1:]], 65, RATE_HZ)
+    work.run("analyze", record(work, "a.rail", block_of(truth_m, wheel_error=0)), "--start-m", 0)
+    assert errors_m(placed(work.results()), truth_m).max() < 1
+
+
+@pytest.mark.parametrize(
+    ("refresh", "dropped", "gaps"), [(1, 10, [100]), (10, 0, [])], ids=["lost lines", "slow count"]
+)
+def test_a_csv_tachometer_keeps_its_place(work, refresh, dropped, gaps):
+    work.write("railedge.toml", METRO)
+    truth_m = steady_trip(10, 500, 60, RATE_HZ)
+    block = block_of(truth_m[np.arange(len(truth_m)) // refresh * refresh], wheel_error=0)
+    lines = record(work, "a.csv", block).read_text().splitlines(keepends=True)
+    del lines[1300 : 1300 + dropped]
+    work.run("analyze", work.write("a.csv", "".join(lines)), "--start-m", 0)
+    rows = work.results()
+    assert len(rows) == 20
+    assert column([row for row in rows if row["quality"] == "gap"], "start_m") == gaps
+    assert work.status()["samples_lost"] == dropped
+
+
+def test_analysing_again_from_a_corrected_start_replaces_the_earlier_passes(work):
+    work.write("railedge.toml", METRO)
+    trip = record(work, "a.rail", block_of(steady_trip(10, 200, 60, RATE_HZ)))
+    for start_m, log in ((1010, "railedge.db"), (0, "railedge.db"), (0, "once.db")):
+        work.run("analyze", trip, "--start-m", start_m, "--log", log)
+    assert without(work.results(), "latency_ms") == without(work.results("once.db"), "latency_ms") != []

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from railedge.edge.config import DAY_S, load_config
-from railedge.edge.predictions.growth import steps_to_limit
 from railedge.train.simulation.campaign import write_recording
 from railedge.train.simulation.car import Car
 from railedge.train.simulation.damage import Patch
@@ -20,7 +19,7 @@ from support import scoring
 from support.journeys import BEGAN_S
 from support.workspace import Workspace, column, without
 
-CAR = 200
+CAR = 300
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +82,7 @@ def test_the_chi_of_corrugation_holds_across_speeds_and_healthy_rail_is_not_flag
 def test_depth_shows_a_short_patch_that_rms_dilutes_and_joints_are_not_roughness(work):
     patch = Patch("left", 35, 40, wavelength_mm=60, initial_um=40, doubling_days=100)
     plain, jointed = (Track(100, 5, [patch], joint_every_m=every) for every in (None, 12))
+    work.run("calibrate", "baseline", drive(work, Track(250, 5)))
     for name, track in (("plain", plain), ("jointed", jointed)):
         work.run("analyze", drive(work, track, name=f"{name}.rail"), "--log", f"{name}.db")
     profile = plain.roughness_um("left", 0)[point_at(35) : point_at(40)]
@@ -91,6 +91,7 @@ def test_depth_shows_a_short_patch_that_rms_dilutes_and_joints_are_not_roughness
     (row,) = left_at(work.results("plain.db"), 25)
     assert float(row["depth_30_100_um"]) == pytest.approx(worst_um, rel=0.2)
     assert float(row["depth_30_100_um"]) > 6 * float(row["rms_30_100_um"])
+    assert row["corrugated"] == "true"
     assert float(row["wavelength_mm"]) == pytest.approx(60, rel=0.05)
     for name in ("rms_30_100_um", "rms_100_300_um"):
         ratios = np.divide(*(column(work.results(log), name) for log in ("jointed.db", "plain.db")))
@@ -203,14 +204,50 @@ def test_a_step_along_the_whole_line_is_a_change_of_the_car(work):
     assert without(work.results("shuffled.db"), "latency_ms") == without(rows, "latency_ms")
 
 
-def test_passes_from_before_a_change_of_the_car_keep_their_own_response(work):
+def test_a_changed_car_leaves_earlier_passes_and_the_baseline_alone(work):
     track, stiffer = Track(250, 7), replace(Car.random(CAR), unsprung_kg=400, support_n_per_m2=2e8)
-    work.run("analyze", *(drive(work, track, day) for day in (0, 7)), drive(work, track, 14, car=stiffer, gain=4))
-    before = column(work.results()[:40], "rms_30_100_um")
-    work.run("calibrate", "response", *three_speeds(work, track, day=15, car=stiffer))
+    work.run("calibrate", "baseline", drive(work, track))
+    work.run("analyze", "0-60.rail", drive(work, track, 7, car=stiffer))
+    before = work.results()
+    assert (
+        "The car has changed"
+        in work.run("calibrate", "response", *three_speeds(work, track, day=8, car=stiffer)).stderr
+    )
+    assert "40 passes keep their earlier response" in work.run("recompute").stderr
+    assert without(work.results(), "calibration") == without(before, "calibration")
+    work.run("recompute", "--since", "2026-01-10")
+    old, new = (column(work.results()[part], "rms_100_300_um") for part in (slice(20), slice(20, 40)))
+    assert old == column(before[:20], "rms_100_300_um")
+    assert np.median(np.divide(new, old)) == pytest.approx(1, abs=0.1)
+
+
+def test_calibrating_again_does_not_hide_a_sensor_that_has_lost_gain(work):
+    track = Track(250, 7)
+    work.run("analyze", drive(work, track), drive(work, track, 7), drive(work, track, 14, gain=0.4))
+    work.run("calibrate", "response", *three_speeds(work, track, day=15, gain=0.4))
     work.run("recompute")
-    assert column(work.results()[:40], "rms_30_100_um") == before
-    assert all(row["rms_30_100_um"] for row in work.results())
+    assert not any(row["rms_30_100_um"] for row in work.results()[40:])
+
+
+def test_a_pure_tone_along_the_whole_calibration_stretch_is_not_taken_for_the_wheel(work):
+    class Toned(Track):
+        def roughness_um(self, rail, day):
+            profile, wave_m = super().roughness_um(rail, day), np.pi * Car.random(CAR).wheel_diameter_m / 40
+            return profile + (30 * np.sin(2 * np.pi * np.arange(len(profile)) * SPACING_M / wave_m)).astype("f")
+
+    track = Toned(250, 7)
+    work.run("calibrate", "response", *three_speeds(work, track))
+    work.run("analyze", drive(work, track, speed_kmh=50))
+    assert np.median(column(work.results(), "rms_30_100_um")) == pytest.approx(30 / 2**0.5, rel=0.15)
+
+
+def test_short_segments_give_the_same_micrometres(work):
+    work.write("railedge.toml", (work / "railedge.toml").read_text().replace("[track]", "[track]\nsegment_m = 5"))
+    track = Track(250, 7)
+    work.run("calibrate", "response", *three_speeds(work, track))
+    work.run("analyze", drive(work, track, speed_kmh=50))
+    rows = [row for row in work.results() if row["rail"] == "left" and row["rms_30_100_um"]]
+    assert np.median(column(rows, "rms_30_100_um")) == pytest.approx(np.median(true_left(track, "30-100")), rel=0.15)
 
 
 def test_dates_from_weekly_runs_are_close_and_honest_and_healthy_rail_gets_none(tmp_path):
@@ -220,13 +257,3 @@ def test_dates_from_weekly_runs_are_close_and_honest_and_healthy_rail_gets_none(
     assert scores["median error"] < 0.3  # one car; docs/figures.md has twelve
     assert scores["coverage"] > 0.65
     assert healthy.min() > 365
-
-
-def test_a_date_needs_growth_and_allows_for_uneven_visits():
-    steps = np.array([0, 1, 2, 6, 7, 12, 13, 14, 22, 25])
-    low, median, high = steps_to_limit(steps, 0.5 * steps, limit_db=0.5 * 33, bias_db=0)
-    assert low < 8 < high
-    assert median == pytest.approx(8, rel=0.1)
-    assert steps_to_limit(steps, -0.1 * steps, limit_db=3, bias_db=0) is None
-    flat = np.random.default_rng(0).normal(size=(300, 20))
-    assert sum(steps_to_limit(range(20), levels, limit_db=8, bias_db=0.4) is not None for levels in flat) <= 1

@@ -1,6 +1,6 @@
 """Simulated campaigns through the real commands, scored against the simulator's truth.
 
-Cars and tracks numbered below 200 have been looked at while tuning. Every figure comes from higher numbers.
+Cars and tracks numbered below 300 have been looked at while tuning. Every figure comes from higher numbers.
 """
 
 import csv

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from railedge.edge.log.database import is_database
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.recordings import phm2012
@@ -34,7 +35,6 @@ def _sources(path: Path) -> list[Path]:
         if bearings := [folder for folder in folders if phm2012.snapshots(folder)]:
             return bearings
         raise RailedgeError(f"{path} holds no acc_N.csv files. Give a log, or PHM 2012 bearing folders.")
-    with path.open("rb") as file:
-        if file.read(6) != b"SQLite":
-            raise RailedgeError(f"{path} is not a log. Unpack an archive, or `railedge analyze` a recording, first.")
+    if not is_database(path):
+        raise RailedgeError(f"{path} is not a log. Unpack an archive, or `railedge analyze` a recording, first.")
     return [path]

@@ -1,5 +1,6 @@
 """`calibrate response`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,7 +26,7 @@ def response(
 ) -> None:
     """Fit how this car answers roughness, which gives micrometres and a CHI at any speed."""
     from railedge.edge.calibration.baseline import refit_baseline
-    from railedge.edge.calibration.response import fit_responses, merge_responses
+    from railedge.edge.calibration.response import fit_responses, for_calibration, merge_responses
     from railedge.edge.calibration.sensor import noise_by_side
     from railedge.edge.calibration.sources import recorded_passes
     from railedge.edge.calibration.trolley import Trolley
@@ -33,7 +34,8 @@ def response(
     from railedge.edge.service.site import load_site
 
     site = load_site(config)
-    runs = [recorded_passes(run, site.survey) for run in open_runs(files, site.config, start_m or (), gnss or ())]
+    survey = replace(site.survey, config=for_calibration(site.config))
+    runs = [recorded_passes(run, survey) for run in open_runs(files, site.config, start_m or (), gnss or ())]
     noise = noise_by_side(site.calibration.sensor, site.config)
     fitted = fit_responses(runs, site.config, noise, Trolley(trolley) if trolley else None)
     for each, reports in fitted:
@@ -43,7 +45,16 @@ def response(
     typer.echo("Good is a misfit under 1.5 dB, and the strongest gain (the P2 resonance) at 40–120 Hz.")
     responses = merge_responses(site.responses, [each for each, _ in fitted])
     parts: dict[str, object] = {"responses": responses}
-    if site.calibration.healthy_passes:
+    baseline = site.calibration.baseline
+    if any(
+        not old.is_like(new)
+        for old in site.responses
+        for new in responses
+        if (old.load, old.form) == (new.load, new.form)
+    ):
+        tell("The car has changed since its last response. Logged passes keep theirs, and the baseline stands.")
+        parts["healthy_passes"] = ()  # they are the old car's
+    elif site.calibration.healthy_passes:
         try:
             refitted = refit_baseline(site.calibration.healthy_passes, site.config, responses)
         except RailedgeError as error:
@@ -51,8 +62,8 @@ def response(
         else:
             describe(refitted)
             parts["baseline"] = refitted.fit
-    elif site.calibration.baseline and site.calibration.baseline.signal == "acceleration":
-        tell("The baseline is a bundle's, on acceleration. For any speed, run `railedge calibrate baseline` again.")
+    elif baseline and baseline.shortest_mm != responses[0].shortest_mm:
+        tell("The baseline is not on this roughness, and cannot be refitted. Run `railedge calibrate baseline` again.")
     save(config, **parts)
 
 
@@ -63,10 +74,10 @@ def _describe_side(report: "SideReport") -> str:
     peak_db = max(side.gain_db)
     knots = (0, len(side.gain_db) - 1, side.gain_db.index(peak_db))
     lowest, highest, peak = (side.lowest_hz * 10 ** (knot / KNOTS_PER_DECADE) for knot in knots)
-    wheel = (
-        f"a {side.wheel_diameter_m * 1000:.0f} mm wheel with {sum(side.wheel_um2) ** 0.5:.1f} µm of its own roughness"
-    )
+    wheel = "no wheel roughness found"
+    if report.comb_diameter_m:
+        wheel = f"a {report.comb_diameter_m * 1000:.0f} mm wheel with {sum(side.wheel_um2) ** 0.5:.1f} µm of roughness"
     return (
         f"{report.side}: {report.segments} segments, {lowest:.0f}–{highest:.0f} Hz, misfit {report.misfit_db:.1f} dB, "
-        f"strongest gain {peak_db:+.0f} dB at {peak:.0f} Hz, {wheel if report.found_wheel else 'a smooth wheel'}."
+        f"strongest gain {peak_db:+.0f} dB at {peak:.0f} Hz, {wheel}."
     )
