@@ -20,7 +20,7 @@ _FEWEST_STEPS = 3
 _FURTHEST_WEEKS = 260
 _DB = 20 / np.log(10)
 _SCATTER_DB, _SCATTER_STEPS = 1.0, 2.0  # the prior scatter, and how many steps of evidence it is worth
-_EVIDENCE, _EVIDENCE_PER_DB = 0.3, 0.4  # the log Bayes factor that growth needs
+_EVIDENCE = (0.03, 0.3, 0.3)  # the log Bayes factor that growth needs, as a polynomial in dB below the limit
 _MISFIT_DB = 0.2  # no rail follows the curve exactly
 _LEAST_HEADROOM = 1.15
 # Prior odds. They lean away from growth that slows soon, because a late date costs more than an early one.
@@ -76,7 +76,7 @@ def steps_to_limit(
     likely = np.flatnonzero(log_weights > log_weights.max() - 6)
     weights = np.exp(log_weights[likely] - log_weights.max())
     below_db = limit_db - (mean_db - offsets_db[likely])
-    needed = _EVIDENCE + _EVIDENCE_PER_DB * max(0.0, float(below_db @ weights / weights.sum()))
+    needed = np.polyval(_EVIDENCE, max(0.0, float(below_db @ weights / weights.sum())))
     if log_weights.max() + np.log(weights.sum()) < needed:
         return None
     error_db = np.sqrt(squares[likely].clip(0) / freedom / count + bias_db**2 + _MISFIT_DB**2)
