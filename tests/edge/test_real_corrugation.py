@@ -14,6 +14,12 @@ def site(tmp_path_factory, data):
     return work
 
 
+def plain_rms(data, rows):
+    table = np.vstack([np.loadtxt(path, delimiter=",", skiprows=1) for path in (data / "corrugation").glob("km*.csv")])
+    starts_m = (table[:, 0] * 1000).round(3) // 25 * 25
+    return np.array([table[starts_m == int(row["start_m"]), 2 + (row["rail"] == "right")].std() for row in rows])
+
+
 def test_labelled_corrugation_is_found_and_impacts_are_not(site, data):
     labels = list(csv.DictReader((data / "corrugation" / "labels.csv").read_text().splitlines()))
     rows = site.results()
@@ -27,9 +33,12 @@ def test_labelled_corrugation_is_found_and_impacts_are_not(site, data):
     auc = np.mean(np.array(column(labelled, "chi"))[:, None] > column(normal, "chi"))
     found, false_alarms = (sum(row["corrugated"] == "true" for row in group) for group in (labelled, normal))
     wavelengths = column(labelled, "wavelength_mm")
-    print(f"AUC {auc:.4f}, found {found}, false alarms {false_alarms}, {min(wavelengths)}–{max(wavelengths)} mm")
+    plain_auc = np.mean(plain_rms(data, labelled)[:, None] > plain_rms(data, normal))
+    print(
+        f"AUC {auc:.4f}, plain RMS {plain_auc:.4f}, found {found}, false alarms {false_alarms}, {min(wavelengths)}–{max(wavelengths)} mm"
+    )
     assert (len(labelled), len(normal)) == (41, 40)
-    assert auc >= 0.99
+    assert auc >= 0.99 > plain_auc
     assert found >= 0.9 * len(labelled)
     assert false_alarms <= 2
     assert 230 <= min(wavelengths) <= max(wavelengths) <= 300
