@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 
 Array = npt.NDArray[Any]
@@ -48,3 +49,9 @@ class SampleBlock:
             None if self.speed_mps is None else self.speed_mps[start:stop],
             self.after_noise and start == 0,
         )
+
+
+def wrapped(steps: Array, counter_bits: int) -> Array:
+    """The steps of a counter that wraps, each taken the short way round."""
+    half = 2.0 ** (counter_bits - 1)
+    return np.asarray((steps + half) % (2 * half) - half)

@@ -7,7 +7,8 @@ import numpy as np
 from railedge.edge.calibration.calibration_file import ChannelAtRest, SensorCalibration
 from railedge.edge.config import Config
 from railedge.edge.measurements.spectrum import SAMPLES_PER_WAVE, power_spectrum
-from railedge.firmware_bridge.blocks import Array, SampleBlock
+from railedge.edge.position.survey import Survey
+from railedge.firmware_bridge.blocks import Array, SampleBlock, wrapped
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.settings import STANDARD_GRAVITY, Channel
 
@@ -18,6 +19,7 @@ GRAVITY_TOLERANCE = 0.15
 _BLOCKS_GRAVITY_G = 0.25  # an AC-coupled sensor reads less than this at rest
 _SHORTEST_TIMED_S = 4.0
 _STILL_M = 0.5
+_READS_IN_G = 0.06
 
 
 def check_at_rest(
@@ -33,14 +35,23 @@ def check_at_rest(
     wanted = round(seconds * rate_hz)
     if sum(map(len, taken)) < SHORTEST_S * rate_hz:
         raise RailedgeError(f"{SHORTEST_S:g} s of samples are needed, and {sum(map(len, taken))} samples came.")
-    if taken[0].position is not None and not config.position.has_tacho:
-        moved_m = float(np.ptp(np.concatenate([b.position for b in taken if b.position is not None])[:wanted]))
-        if moved_m > _STILL_M:
+    if taken[0].position is not None:
+        steps = np.diff(np.concatenate([block.position for block in taken if block.position is not None])[:wanted])
+        if config.position.has_tacho:
+            steps = wrapped(steps, config.position.counter_bits) * Survey(config).m_per_count
+        if (moved_m := float(np.ptp(np.cumsum(steps)))) > _STILL_M:
             raise RailedgeError(f"the car moved {moved_m:.0f} m. Measure again with it standing still.")
     accel = np.concatenate([block.accel_ms2 for block in taken])[:wanted].astype(np.float64)
     channels = tuple(
         _check_channel(each, values, rate_hz) for each, values in zip(config.sensor.channels, accel.T, strict=True)
     )
+    offsets = [
+        found.offset_ms2
+        for found, each in zip(channels, config.sensor.channels, strict=True)
+        if each.axis == "vertical"
+    ]
+    if config.sensor.unit == "m/s2" and np.abs(np.abs(offsets) - 1).max() < _READS_IN_G:
+        raise RailedgeError('each vertical channel reads 1 m/s² at rest, which looks like 1 g. Set sensor.unit = "g".')
     return SensorCalibration(rig=config.rig, channels=channels, measured_rate_hz=_true_rate(arrivals, rate_hz))
 
 

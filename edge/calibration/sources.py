@@ -1,5 +1,6 @@
 """Blocks and passes for a calibration, from recordings or from a live port."""
 
+import time
 from collections.abc import Iterator
 
 from railedge.edge.config import Config
@@ -9,7 +10,10 @@ from railedge.edge.position.locator import Location
 from railedge.edge.position.survey import Survey
 from railedge.edge.service.live_feed import Arrival, open_feed
 from railedge.edge.service.recorded_runs import RecordedRun
+from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
+
+_PATIENCE_S = 8.0
 
 
 def recorded_passes(run: RecordedRun, survey: Survey) -> Iterator[Pass]:
@@ -21,7 +25,7 @@ def recorded_passes(run: RecordedRun, survey: Survey) -> Iterator[Pass]:
             yield from cutter.finish() if cutter else ()
             is_first, cutter = cutter is None, PassCutter(survey, block.stream)
             start_s = block.stream.start_s or (run.fixes[0].time_s if run.fixes else 0.0)
-            run.guide(cutter.locator, start_s, survey.config.sensor.rate_hz, is_first=is_first)
+            run.guide(cutter.locator, block.stream, start_s, survey.config.sensor.rate_hz, is_first=is_first)
         yield from cutter.push(block, 0)
     yield from cutter.finish() if cutter else ()
 
@@ -41,5 +45,14 @@ def live_passes(port: str, survey: Survey, start_m: float | None) -> Iterator[Pa
 
 def live_arrivals(port: str, config: Config) -> Iterator[Arrival]:
     """Ends at Ctrl-C."""
+    patience_s, heard_s = _PATIENCE_S + (config.position.interval_s or 0), time.monotonic()
     with open_feed(port, config) as feed:
-        yield from filter(None, feed.arrivals(lambda _, message: tell(message)))
+        for arrival in feed.arrivals(lambda _, message: tell(message)):
+            if arrival:
+                yield arrival
+                heard_s = time.monotonic()
+            elif time.monotonic() - heard_s > patience_s:
+                raise RailedgeError(
+                    f"no samples came from {port} for {patience_s:g} s. Check the sensor's supply and cable, "
+                    "sensor.baud and sensor.format."
+                )

@@ -1,5 +1,7 @@
 """`run`, `locate` and `analyze`."""
 
+import signal
+import sys
 from contextlib import closing
 from enum import Enum
 from pathlib import Path
@@ -36,6 +38,7 @@ def run(
     log: LogOption = DEFAULT_LOG,
 ) -> None:
     """Measure from a serial port until stopped by SIGTERM or Ctrl-C."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the port is open, there is nothing to finish
     from railedge.edge.service.installation import load_installation
     from railedge.edge.service.start import run_daemon
 
@@ -77,7 +80,7 @@ def analyze(
 
     start_s = None if time is None else parse_time(time)
     installation = load_installation(config, models)
-    runs = open_runs(files, installation.site.config, start_m or (), gnss or ())
+    runs = open_runs(files, installation.site.config, start_m or (), gnss or (), is_timed=time is not None)
     status = analyze_runs(installation, runs, log, start_s, backend.value)
     _summarise(status, log)
     if not status.passes:

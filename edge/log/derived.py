@@ -69,6 +69,12 @@ class Deriver:
             rebuilt = self._derive(segment_id, self._facts.passes(segment_id))
         self._store(segment_id, rebuilt)
 
+    def is_behind(self) -> bool:
+        """Whether some segment was last derived under other rules."""
+        return bool(
+            self._db.execute("SELECT 1 FROM histories WHERE basis NOT LIKE ? || '/%'", (self._rules.id,)).fetchone()
+        )
+
     def rebuild(self, segment_id: int) -> None:
         self._store(segment_id, self._derive(segment_id, self._facts.passes(segment_id)))
 

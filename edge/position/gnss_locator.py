@@ -24,7 +24,7 @@ class GnssLocator(Locator):
         self._held: list[Samples] = []
         self._last: Sighting | None = None
 
-    def add_fix(self, index: float, fix: Fix) -> None:
+    def add_fix(self, index: float, fix: Fix, *, is_by_clock: bool = False) -> None:
         self._fixes.append((index, fix))
 
     def push(self, samples: Samples) -> Located:

@@ -41,19 +41,29 @@ class Locator:
         self._line, self._facing = config.track.line, config.position.facing_sign
         self._leg = Leg(self._line, self._facing)
 
+    @property
+    def bearing(self) -> Leg:
+        """The line and the facing as they now are, which outlast a restart of the sender."""
+        return Leg(self._line, self._facing)
+
+    def resume(self, bearing: Leg) -> None:
+        self._leg, self._line, self._facing = bearing, bearing.line, bearing.facing
+
     def push(self, samples: Samples) -> Located:
         return [(self._leg, samples)]
 
     def finish(self) -> Located:
         return []
 
-    def add_fix(self, index: float, fix: Fix) -> None:
-        """Fixes come in order, each with the number of the sample at which it was taken."""
+    def add_fix(self, index: float, fix: Fix, *, is_by_clock: bool = False) -> None:
+        """Fixes come in order, each with the number of the sample at which it was taken.
+
+        `is_by_clock` says that the number also counts samples that the feed has lost unseen.
+        """
 
     def locate(self, location: Location) -> None:
         """A source that knows its own chainage takes only the line and the facing."""
-        self._line, self._facing = location.line or self._line, location.facing or self._facing
-        self._leg = Leg(self._line, self._facing)
+        self.resume(Leg(location.line or self._line, location.facing or self._facing))
 
 
 class ColumnLocator(Locator):

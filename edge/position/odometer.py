@@ -1,10 +1,12 @@
 """A wheel tachometer's counts as signed distance toward the car's front."""
 
+from functools import partial
+
 import numpy as np
 
 from railedge.edge.position.interpolation import MAX_SPEED_MPS, StepInterpolator
 from railedge.edge.position.samples import Samples
-from railedge.firmware_bridge.blocks import Array
+from railedge.firmware_bridge.blocks import Array, wrapped
 
 _LONGEST_LEAP_M = 40.0  # over lines that were lost unseen
 
@@ -14,11 +16,12 @@ class Odometer:
 
     def __init__(self, rate_hz: float, m_per_count: float, counter_bits: int) -> None:
         self._m_per_count, self._modulus = m_per_count, 2.0**counter_bits
+        self._wrapped = partial(wrapped, counter_bits=counter_bits)
         self._most_per_sample = MAX_SPEED_MPS / m_per_count / rate_hz
         self._interpolator = StepInterpolator(rate_hz, MAX_SPEED_MPS / m_per_count)
         self._held: list[Samples] = []
         self._last: tuple[float, float] | None = None  # index and unwrapped count
-        self._usual_step = 0.0
+        self._usual_step = self._arrived_ns = 0.0
 
     def push(self, new: Samples) -> list[Samples | None]:
         """None marks a break, across which the distance is unknown."""
@@ -55,17 +58,18 @@ class Odometer:
         # A count that is seldom refreshed moves in large steps, but in like ones.
         usual = np.zeros(len(steps))
         usual[moved] = np.concatenate(([self._usual_step], sizes[moved]))[:-1]
-        is_reset = (np.abs(samples.reported) <= reach) & (sizes > reach + 3 * usual)
-        broken = is_reset | (sizes > reach + _LONGEST_LEAP_M / self._m_per_count) | (reach > self._modulus / 2)
+        is_leap = sizes > reach + 3 * usual
+        silence_s = np.diff(samples.arrived_ns, prepend=self._arrived_ns) / 1e9
+        may_have_wrapped = silence_s * MAX_SPEED_MPS > self._modulus / 2 * self._m_per_count
+        broken = is_leap & ((np.abs(samples.reported) <= reach) | may_have_wrapped)
+        broken |= (sizes > reach + _LONGEST_LEAP_M / self._m_per_count) | (reach > self._modulus / 2)
+        self._arrived_ns = float(samples.arrived_ns[-1])
         self._usual_step = float(sizes[moved[-1]]) if len(moved) else self._usual_step
         return int(broken.argmax()) if broken.any() else len(steps)
 
     def _flush(self) -> list[Samples]:
         self._last = None
         return [self._in_metres(part) for part in self._interpolator.finish()]
-
-    def _wrapped(self, steps: Array) -> Array:
-        return np.asarray((steps + self._modulus / 2) % self._modulus - self._modulus / 2)
 
     def _in_metres(self, samples: Samples) -> Samples:
         samples.odometer_m[:] *= self._m_per_count

@@ -78,6 +78,11 @@ def load_route(path: Path, line: str, part_names: Sequence[str]) -> Route:
         start_m, end_m = (part.end_m, part.start_m) if turned else (part.start_m, part.end_m)
         if start_m is None:
             start_m = end_m - along_m[-1] if end_m is not None else chainage_m[-1][-1] if points else 0.0
+        if points and abs(start_m - chainage_m[-1][-1]) > _JOIN_M:
+            raise RailedgeError(
+                f"the chainage in {path} breaks from {chainage_m[-1][-1]:.0f} to {start_m:.0f} m. Give each part its "
+                "end_m as well as its start_m. At a true break, make each side a line of its own."
+            )
         points.append(own)
         chainage_m.append(start_m + along_m * (1 if end_m is None else (end_m - start_m) / along_m[-1]))
     return Route(np.concatenate(points), np.concatenate(chainage_m))

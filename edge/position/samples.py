@@ -69,8 +69,12 @@ class Samples:
         self.notes[_DOUBT] = is_doubtful
 
     @property
+    def arrived_ns(self) -> Array:
+        return self.notes[_ARRIVED, :]
+
+    @property
     def last_arrived_ns(self) -> int:
-        return int(self.notes[_ARRIVED, -1])
+        return int(self.arrived_ns[-1])
 
     @property
     def reported_speed_mps(self) -> float | None:

@@ -13,9 +13,11 @@ from railedge.edge.position.odometer import Odometer
 from railedge.edge.position.route import Route
 from railedge.edge.position.samples import Samples
 from railedge.edge.position.sightings import FixScreen
+from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.gnss.nmea import Fix
 
 _TICKS_PER_S = 4
+_LOST_LINES_M = 0.5
 _STOP_TICKS, _STOP_M = 5 * _TICKS_PER_S, 0.2
 # A small correction is spread out, so that it costs no pass. A large one begins a new leg.
 _LARGEST_EASED_M, _EASING_M, _STEEPEST_EASING = 4.0, 40.0, 0.02
@@ -33,10 +35,16 @@ class TachoLocator(Locator):
         self._fixes: deque[tuple[float, Fix]] = deque()
         self._told: Location | None = None
         self._map: tuple[float, float, float] | None = None  # odometer, chainage and gain, for this tick
-        self._has_told_lost = False
+        self._has_told_lost = self._fixes_are_by_clock = False
+        self._lost_unseen = 0.0
 
-    def add_fix(self, index: float, fix: Fix) -> None:
+    def resume(self, bearing: Leg) -> None:
+        super().resume(bearing)
+        self._navigator.facing = bearing.facing
+
+    def add_fix(self, index: float, fix: Fix, *, is_by_clock: bool = False) -> None:
         self._fixes.append((index, fix))
+        self._fixes_are_by_clock = is_by_clock
 
     def locate(self, location: Location) -> None:
         self._told, self._tick = location, -1
@@ -78,8 +86,11 @@ class TachoLocator(Locator):
             navigator.on_told(self._told.at_m, self._told.facing)
             self._told = None
         indices, readings_m = zip(*self._readings, strict=True)
-        while self._screen and self._fixes and self._fixes[0][0] <= index:
-            sighting = self._screen.screen(*self._fixes.popleft())
+        if self._fixes_are_by_clock and len(indices) >= 3:
+            self._lost_unseen += _lost_in_tick(np.diff(indices[-3:]), np.abs(np.diff(readings_m[-3:])))
+        while self._screen and self._fixes and self._fixes[0][0] - self._lost_unseen <= index:
+            fix_index, fix = self._fixes.popleft()
+            sighting = self._screen.screen(fix_index - self._lost_unseen, fix)
             if sighting and sighting.index >= indices[0]:
                 navigator.on_sighting(sighting, float(np.interp(sighting.index, indices, readings_m)))
         if len(readings_m) > _STOP_TICKS and max(readings_m) - min(readings_m) < _STOP_M:
@@ -95,6 +106,14 @@ class TachoLocator(Locator):
             return
         shown_m = self._map[1] + self._map[2] * (odometer_m - self._map[0]) if self._map else math.inf
         if abs(known.chainage_m - shown_m) > _LARGEST_EASED_M or known.facing != self._leg.facing:
-            self._leg, shown_m = Leg(self._line, known.facing), known.chainage_m
+            self.resume(Leg(self._line, known.facing))
+            shown_m = known.chainage_m
         easing = max(-_STEEPEST_EASING, min(_STEEPEST_EASING, (known.chainage_m - shown_m) / _EASING_M))
         self._map = (odometer_m, shown_m, known.gain + easing * heading)
+
+
+def _lost_in_tick(samples: Array, moved_m: Array) -> float:
+    """Takes the last two ticks. No train gains half a metre on the tick before, so lines were lost."""
+    step_m = float(moved_m[0] / max(samples[0], 1))
+    gained_m = float(moved_m[1] - step_m * samples[1])
+    return gained_m / step_m if gained_m > _LOST_LINES_M and moved_m[0] > _LOST_LINES_M else 0.0

@@ -108,4 +108,10 @@ def load_bundle(folder: Path) -> Bundle:
             files[stored.name] = path.read_bytes()
             if StoredFile.of(stored.name, files[stored.name]).sha256 != stored.sha256:
                 raise RailedgeError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
-    return Bundle(folder, manifest, files)
+    bundle, layout, trend = Bundle(folder, manifest, files), manifest.chi.rig.layout, manifest.trend
+    shapes = {"life": [(len(layout.axes), layout.points), (1,)], "trend": trend and [(trend.window,), (trend.horizon,)]}
+    for name, entry in manifest.networks.items():
+        is_own = all(graph.name.startswith(name) for graph in entry.graphs.values())
+        if not is_own or [array.shape[1:] for array in bundle.reference(name)] != shapes[name]:
+            raise RailedgeError(f"{folder / MANIFEST} does not describe the bundle's {name} network. {_REMEDY}")
+    return bundle

@@ -18,7 +18,12 @@ def serve(feed: LiveFeed, pipeline: Pipeline, config: Config, location: Location
             location = pipeline.heartbeat() or location
             continue
         if locator is None or not pipeline.is_reading(arrival.block.stream):
-            locator, _ = pipeline.begin_stream(arrival.block.stream, _origin_of(arrival.block, config))
+            before, (locator, _) = (
+                locator,
+                pipeline.begin_stream(arrival.block.stream, _origin_of(arrival.block, config)),
+            )
+            if before:
+                locator.resume(before.bearing)
         if location:
             locator.locate(location)
             location = None
@@ -28,5 +33,5 @@ def serve(feed: LiveFeed, pipeline: Pipeline, config: Config, location: Location
 
 def _origin_of(block: SampleBlock, config: Config) -> Origin:
     if block.stream.start_s is not None:
-        return Origin(secrets.token_hex(16), block.stream.start_s)
+        return Origin(f"live-{block.stream.start_s!r}", block.stream.start_s)  # the same when it is replayed
     return Origin(secrets.token_hex(16), time.time() - config.elapsed_s(block.first_index), follows_clock=True)

@@ -29,7 +29,7 @@ class FileAnalysis:
             if not pipeline.is_reading(block.stream):
                 origin = self._origin(run, block, f"{key}-{streams}" if streams else key, end_s)
                 locator, start_s = pipeline.begin_stream(block.stream, origin)
-                run.guide(locator, start_s, self._config.sensor.rate_hz, is_first=not streams)
+                run.guide(locator, block.stream, start_s, self._config.sensor.rate_hz, is_first=not streams)
                 streams += 1
             pipeline.push(block, read_ns, decode_ms)
             end_s, read_ns = start_s + self._config.elapsed_s(block.end_index), time.monotonic_ns()

@@ -46,7 +46,7 @@ class Pipeline:
         self, installation: Installation, networks: "Networks | None", log_path: Path, source: str, *, is_live: bool
     ) -> None:
         self._config, self._survey = installation.site.config, installation.site.survey
-        self._networks = networks
+        self._networks, self._is_live = networks, is_live
         self._db = open_log(log_path, create=True)
         budget_bytes = self._config.storage.waveforms_mb * 1e6
         self._waveforms = WaveformStore(log_path, budget_bytes) if budget_bytes else None
@@ -59,6 +59,10 @@ class Pipeline:
             self._run = RunLog(self._db, self.status, is_live=is_live)
             for notice in installation.notices():
                 self.report("notice", notice)
+            if self._recorder.deriver.is_behind():
+                self.report(
+                    "notice", "The calibration or limits have changed. Run `railedge recompute` to update the log."
+                )
             self._save()
 
     def __enter__(self) -> "Pipeline":
@@ -86,7 +90,10 @@ class Pipeline:
             car, origin.key, origin.start_s, is_guess=origin.is_guess
         )
         self._acquisition = Acquisition(acquisition_id, start_s, stream.simulated or self._config.track.simulated)
-        self._superseded = self._recorder.facts.passes_of(acquisition_id, self._config.sides)
+        # A file is read whole. A live stream may have been joined part-way.
+        self._superseded = (
+            set() if self._is_live else self._recorder.facts.passes_of(acquisition_id, self._config.sides)
+        )
         self._passes_before = self.status.passes
         self._follows_clock, self._cutter = origin.follows_clock, PassCutter(self._survey, stream)
         return self._cutter.locator, start_s

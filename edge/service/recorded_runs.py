@@ -6,7 +6,7 @@ from pathlib import Path
 
 from railedge.edge.config import Config
 from railedge.edge.position.locator import Location, Locator
-from railedge.firmware_bridge.blocks import SampleBlock
+from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.gnss.fix_files import read_fixes
 from railedge.firmware_bridge.gnss.nmea import Fix
@@ -20,7 +20,7 @@ class RecordedRun:
     start_m: float | None = None
     fixes: Sequence[Fix] = ()
 
-    def guide(self, locator: Locator, start_s: float, rate_hz: float, *, is_first: bool) -> None:
+    def guide(self, locator: Locator, stream: Stream, start_s: float, rate_hz: float, *, is_first: bool) -> None:
         """Tells a stream's locator all that is known. Only a recording's first stream has a known start."""
         if is_first and self.start_m is not None:
             locator.locate(Location(self.start_m))
@@ -31,14 +31,19 @@ class RecordedRun:
             )
         for fix in self.fixes:
             if fix.time_s >= start_s - 60:
-                locator.add_fix((fix.time_s - start_s) * rate_hz, fix)
+                locator.add_fix((fix.time_s - start_s) * rate_hz, fix, is_by_clock=not stream.counted)
 
     def blocks(self) -> Iterator[SampleBlock]:
         return self.recording.blocks()
 
 
 def open_runs(
-    paths: Sequence[Path], config: Config, starts_m: Sequence[float] = (), gnss_paths: Sequence[Path] = ()
+    paths: Sequence[Path],
+    config: Config,
+    starts_m: Sequence[float] = (),
+    gnss_paths: Sequence[Path] = (),
+    *,
+    is_timed: bool = False,
 ) -> list[RecordedRun]:
     """Reads the start of each, so that a wrong file is refused before anything is logged."""
     position = config.position
@@ -57,5 +62,9 @@ def open_runs(
     for number, path in enumerate(paths):
         start_m = starts_m[number % len(starts_m)] if starts_m else None
         runs.append(RecordedRun(Recording(path, config), start_m, fixes[number % len(fixes)] if fixes else ()))
-        next(runs[-1].blocks())
+        is_dated = next(runs[-1].blocks()).stream.start_s is not None
+        if len(gnss_paths) == 1 < len(paths) and not (is_dated or is_timed):
+            raise RailedgeError(
+                f"{path} holds no date, so it cannot be placed among shared fixes. Give each its --gnss."
+            )
     return runs

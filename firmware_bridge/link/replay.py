@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 
 from railedge.firmware_bridge.blocks import SampleBlock
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
@@ -44,8 +44,12 @@ def play(
         if block.stream is not stream:
             stream, origin_s = (block.stream, time.monotonic() - settings.elapsed_s(block.first_index) / speedup)
         size = max(1, round(settings.sensor.rate_hz * _SLICE_S * speedup))
-        for start in range(0, len(block), size):
-            part = block.part(start, start + size)
+        window = settings.position.window_samples or len(block)  # no slice may span a fixed site's pause
+        cuts = sorted(
+            {*range(0, len(block), size), *range(-block.first_index % window, len(block), window), len(block)}
+        )
+        for start, stop in pairwise(cuts):
+            part = block.part(start, stop)
             data = encoder.encode(part)
             # Each deadline counts from the start, so that late wake-ups do not add up.
             due_s = origin_s + settings.elapsed_s(part.end_index - 1) / speedup

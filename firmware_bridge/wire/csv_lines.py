@@ -56,7 +56,7 @@ class CsvDecoder:
             text = self._find_table(text)
         if self._table is None or not text:
             return []
-        return self._decode(self._table, self._table.tidy(text))
+        return self._decode(self._table.tidy(text))
 
     def skip(self) -> None:
         self._tail = b"\0" * (MAX_LINE_BYTES + 1)
@@ -143,18 +143,19 @@ class CsvDecoder:
             f"{len(names)} cells ({', '.join(names)[:200]}) with plain numbers in those that are used."
         )
 
-    def _decode(self, table: CsvTable, text: bytes) -> list[SampleBlock]:
-        values = table.parse_all(text)
+    def _decode(self, text: bytes) -> list[SampleBlock]:
+        assert self._table
+        values = self._table.parse_all(text)
         if values is not None and (np.abs(values) <= self._limits / self._scales).all():
             return [self._block(values)]
         lines = text.split(b"\n")[:-1]
         if len(lines) <= _LINES_PER_RETRY:
-            return self._decode_each(table, lines)
+            return self._decode_each(self._table, lines)
         # One bad line should not put a whole chunk on the slow path.
         return [
             block
             for start in range(0, len(lines), _LINES_PER_RETRY)
-            for block in self._decode(table, b"\n".join(lines[start : start + _LINES_PER_RETRY]) + b"\n")
+            for block in self._decode(b"\n".join(lines[start : start + _LINES_PER_RETRY]) + b"\n")
         ]
 
     def _decode_each(self, table: CsvTable, lines: list[bytes]) -> list[SampleBlock]:
@@ -172,8 +173,11 @@ class CsvDecoder:
             self._after_noise = True
             self.first_unreadable = self.first_unreadable or line[:80].decode(errors="replace")
             self.rejected += 1
-            is_header = not too_long and self._is_header(split_cells(line.decode("latin-1"), table.separator))
-            if not (self._settings.position_column or too_long or is_header):
+            names = [] if too_long else split_cells(line.decode(errors="replace").lstrip("\ufeff"), table.separator)
+            if self._is_header(names):  # of a sender that restarted, or of files joined end to end
+                self._header = names
+                table = self._table = self._table_for(table.separator, names) or table
+            elif not (self._settings.position_column or too_long):
                 self._index += table.samples_in(line)
         return [*blocks, self._block(np.array(rows))] if rows else blocks
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_POSITION, Array, SampleBlock, Stream
+from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_POSITION, Array, SampleBlock, Stream, wrapped
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings, column_key
 from railedge.firmware_bridge.wire import frames
@@ -27,7 +27,7 @@ class FrameDecoder:
     def __init__(self, settings: FeedSettings) -> None:
         self.rejected = 0
         self._settings = settings
-        self._tail = b""
+        self._tail = self._latest_body = b""
         self._described: tuple[int, bytes] | None = None
         self._run: list[_Frame] = []
         self._blocks: list[SampleBlock] = []
@@ -35,6 +35,8 @@ class FrameDecoder:
 
     def feed(self, data: bytes) -> list[SampleBlock]:
         *sealed, tail = (self._tail + data).split(b"\0")
+        # Input with no delimiter is counted as it outgrows a frame, since it may never end.
+        self.rejected += (len(tail) > frames.MAX_FRAME_BYTES) - (len(self._tail) > frames.MAX_FRAME_BYTES)
         self._tail = tail[: frames.MAX_FRAME_BYTES + 1]
         for frame in filter(None, sealed):
             payload = frames.unseal(frame)
@@ -91,6 +93,7 @@ class FrameDecoder:
 
     def _begin_stream(self, start_s: float | None) -> None:
         self._stream = Stream(counted=True, start_s=start_s, simulated=self._descriptor.simulated)
+        self._latest_body = b""
         self._next_index = 0
 
     def _take_samples(self, body: bytes) -> bool:
@@ -100,6 +103,9 @@ class FrameDecoder:
         first_index, count = frames.SAMPLES_HEAD.unpack_from(body)
         if len(body) != rows_at + count * self._descriptor.row_type.itemsize or first_index >= 2**53:
             return False
+        if body == self._latest_body:  # sent twice
+            return False
+        self._latest_body = body
         if first_index != self._next_index:
             self._close_run()
         if first_index < self._next_index:  # the sender restarted and kept its stream id
@@ -129,8 +135,7 @@ class FrameDecoder:
             ends = [np.frombuffer(frame.ends, self._descriptor.ends_type)[field.name] for frame in run]
             first, last = np.array(ends, np.float64).T
             if field.quantity == Quantity.TACHO:  # the counter may wrap inside a frame
-                half = 2.0 ** (self._settings.position.counter_bits - 1)
-                last = first + (last - first + half) % (2 * half) - half
+                last = first + wrapped(last - first, self._settings.position.counter_bits)
             ramps = [np.linspace(a, b, frame.count) for a, b, frame in zip(first, last, run, strict=True)]
             return np.asarray(np.concatenate(ramps) * field.scale)
 

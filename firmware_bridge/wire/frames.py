@@ -26,6 +26,7 @@ SAMPLES_HEAD = struct.Struct("<QH")  # index of the first sample, count
 _DESCRIPTOR_HEAD = struct.Struct("<BddB")  # flags, rate, UTC of sample 0, number of fields
 _FIELD_HEAD = struct.Struct("<BBBdB")  # quantity, number type, per block, scale, length of the name
 _FRAMES_PER_DESCRIPTOR = 16
+_EARLIEST_S = 946_684_800  # the year 2000
 _PAYLOAD_BYTES = 2048
 
 
@@ -84,8 +85,9 @@ class Descriptor:
             if number_type not in NUMBER_TYPES or not length:
                 raise ValueError("unusable field")
             fields.append(WireField(body[at - length : at].decode(), quantity, number_type, scale, bool(per_block)))
-        if at != len(body) or len({field.name for field in fields}) < count or not 0 <= start_s < 1e10:
+        if at != len(body) or len({field.name for field in fields}) < count:
             raise ValueError("inconsistent descriptor")
+        start_s = start_s if _EARLIEST_S <= start_s < 1e10 else 0.0  # an uptime, say, is no date
         return cls(rate_hz, tuple(fields), start_s, bool(flags & SIMULATED_FLAG))
 
 

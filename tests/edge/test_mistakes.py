@@ -89,3 +89,8 @@ def test_the_config_that_init_writes_works(tmp_path):
     work.run("init")
     work.run("analyze", work.write("run.csv", run_csv(to_m=30)))
     assert [row["quality"] for row in work.results()] == ["no_baseline"] * 2
+
+
+def test_a_manifest_that_was_edited_is_refused(rig):
+    rig.write("bundle/manifest.json", (rig / "bundle/manifest.json").read_text().replace('"window": 16', '"window": 5'))
+    assert "does not describe" in rig.refusal("analyze", "unseen", "--models", "bundle")

@@ -141,3 +141,14 @@ def test_a_damaged_line_at_a_fixed_site_spoils_one_window_and_shifts_none():
     damaged, lost = cut(lines, BEARING_CONFIG)
     assert ([each.faults for each in damaged], lost) == ([(), ("gap",), ()], 1)
     np.testing.assert_array_equal(damaged[2].waveform, clean[2].waveform)
+
+
+def test_a_fixed_site_that_is_joined_part_way_finds_its_windows_at_the_next_pause():
+    config = config_of(BEARING_CONFIG)
+    decoder, cutter, passes = CsvDecoder(config), None, []
+    for number, (samples, level) in enumerate(((1000, 1), (2560, 10), (2560, 1))):
+        (block,) = decoder.feed("".join(lines_of(np.random.default_rng(0).normal(0, level, (samples, 2)))).encode())
+        cutter = cutter or PassCutter(Survey(config), block.stream)
+        passes += cutter.push(block, number * 50 * 10**9)
+    assert passes[0].faults == ("gap",)
+    assert [each.waveform.std() / 9.80665 for each in passes[1:]] == pytest.approx([10, 1], rel=0.03)

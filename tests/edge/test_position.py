@@ -1,3 +1,4 @@
+import json
 import time
 from dataclasses import replace
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 from railedge.edge.passes.cutter import PassCutter
+from railedge.edge.position.locator import Location
 from railedge.edge.position.stations import recognise
 from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
@@ -206,3 +208,58 @@ def test_analysing_again_from_a_corrected_start_replaces_the_earlier_passes(work
     for start_m, log in ((1010, "railedge.db"), (0, "railedge.db"), (0, "once.db")):
         work.run("analyze", trip, "--start-m", start_m, "--log", log)
     assert without(work.results(), "latency_ms") == without(work.results("once.db"), "latency_ms") != []
+
+
+def test_the_line_and_facing_outlast_a_restart_of_the_sender_and_a_replay_counts_once(work):
+    text = config_text('source = "column"\ncolumn = "m"\nunit = "m"')
+    work.write("railedge.toml", text)
+    trips = [steady_trip(start_m, start_m + 50, 60, RATE_HZ) for start_m in (0, 100)]
+    blocks = [replace(block_of(trip, began_s=BEGAN_S + trip[0] * 9), position=trip) for trip in trips]
+    with work.daemon() as (process, terminal):
+        wait_until(lambda: (work / "railedge.db").exists() and work.status()["running"])
+        work.run("locate", "--line", "branch", "--at-m", 0, "--facing", "down")
+        for block in (*blocks, *blocks):
+            terminal.write(FrameEncoder(config_of(text)).encode(block))
+        terminal.drain()
+        process.terminate()
+        finish(process)
+    assert [(row["line"], row["rail"]) for row in work.results()] == [("branch", "right")] * 4
+
+
+def test_a_count_that_leaps_after_a_silence_may_have_wrapped():
+    truth_m = steady_trip(10, 900, 60, RATE_HZ)
+    block, found = block_of(truth_m, wheel_error=0), []
+    for resumed_at in (1200, 1200 + 5700):  # the second is a whole turn of the counter on, and 12 m
+        cutter = PassCutter(Survey(config_of(METRO)), block.stream)
+        cutter.locator.locate(Location(0))
+        cutter.push(block.part(0, 1200), 0)
+        found.append(cutter.push(replace(block.part(resumed_at, len(block)), first_index=1200), 28 * 10**9))
+    assert [bool(passes) for passes in found] == [True, False]
+
+
+def test_lines_lost_from_a_file_do_not_shift_its_fixes(work):
+    work.write("railedge.toml", FUSED)
+    work.write("route.geojson", route_geojson(-50, 2000))
+    truth_m = steady_trip(0, 1500, 72, RATE_HZ)
+    fixes = work.write("a.nmea", b"".join(nmea_log(truth_m, RATE_HZ, BEGAN_S, seed=1)))
+    kept_m = np.delete(truth_m, slice(4000, 4200))
+    trip = record(work, "a.csv", block_of(kept_m))
+    assert "holds no date" in work.refusal("analyze", trip, trip, "--gnss", fixes)
+    work.run("analyze", trip, "--gnss", fixes)
+    rows = placed(work.results())
+    assert len(rows) >= 53
+    assert errors_m(rows, kept_m).max() < 5
+
+
+def test_a_route_with_a_break_in_its_chainage_is_refused(work):
+    work.write("railedge.toml", FUSED)
+    first, second = (json.loads(route_geojson(start_m, start_m + 500)) for start_m in (0, 500))
+    second["properties"]["start_m"] = 700
+    work.write("route.geojson", json.dumps({"features": [first, second]}))
+    assert "breaks from 500 to 700 m" in work.refusal("run", "--port", "x")
+
+
+def test_a_sensor_is_not_calibrated_while_the_wheel_turns(work):
+    work.write("railedge.toml", METRO)
+    trip = record(work, "a.rail", block_of(steady_trip(0, 100, 20, RATE_HZ)))
+    assert "the car moved" in work.refusal("calibrate", "sensor", trip)

@@ -34,9 +34,8 @@ def test_labelled_corrugation_is_found_and_impacts_are_not(site, data):
     found, false_alarms = (sum(row["corrugated"] == "true" for row in group) for group in (labelled, normal))
     wavelengths = column(labelled, "wavelength_mm")
     plain_auc = np.mean(plain_rms(data, labelled)[:, None] > plain_rms(data, normal))
-    print(
-        f"AUC {auc:.4f}, plain RMS {plain_auc:.4f}, found {found}, false alarms {false_alarms}, {min(wavelengths)}–{max(wavelengths)} mm"
-    )
+    print(f"AUC {auc:.4f}, plain RMS {plain_auc:.4f}, found {found}, false alarms {false_alarms}")
+    print(f"{min(wavelengths)}–{max(wavelengths)} mm")
     assert (len(labelled), len(normal)) == (41, 40)
     assert auc >= 0.99 > plain_auc
     assert found >= 0.9 * len(labelled)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from support.signals import HEADER, lines_of, run_csv
 from support.workspace import TRACK_CONFIG
 
@@ -56,3 +57,14 @@ def test_a_rate_that_is_not_the_configured_one_is_found_live(work):
     sender.kill()
     sender.communicate()
     assert float(message.split("arrive at ")[1].split()[0]) == pytest.approx(1600, rel=0.1)
+
+
+def test_values_in_g_are_not_taken_for_a_sensor_that_blocks_gravity(work):
+    table = at_rest(offset=1.01)
+    table[:, 3] += 0.39
+    assert 'sensor.unit = "g"' in work.refusal("calibrate", "sensor", work.write("rest.csv", csv_of(table)))
+
+
+def test_a_silent_port_is_reported(work):
+    with PseudoTerminal() as terminal:
+        assert "no samples came" in work.refusal("calibrate", "sensor", "--port", terminal.path)

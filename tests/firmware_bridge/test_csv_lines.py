@@ -94,3 +94,10 @@ def test_random_bytes_never_crash_the_decoder():
     blocks, rejected = decode([CLEAN.encode(), *(rng.choice(alphabet, 500).tobytes() for _ in range(200))])
     assert rejected > 1000
     assert all(np.isfinite(block.accel_ms2).all() for block in blocks)
+
+
+def test_a_later_header_is_obeyed():
+    blocks, _ = decode([(CLEAN + SAVED_AS["other order"]).encode()])
+    np.testing.assert_array_equal(
+        np.concatenate([b.accel_ms2 for b in blocks]), np.tile(TABLE[:, 2:], (2, 1)).astype("f")
+    )

@@ -80,3 +80,14 @@ def test_intact_frames_with_senseless_bodies_are_rejected():
     rng = np.random.default_rng(0)
     blocks, rejected = decode([frame(int(rng.integers(0, 4)), rng.bytes(rng.integers(0, 60))) for _ in range(2000)])
     assert (blocks, rejected) == ([], 2000)
+
+
+def test_a_repeated_frame_is_dropped():
+    frames = WIRE.split(b"\0")
+    (block,), rejected = decode([b"\0".join([*frames[:6], *frames[5:]])])
+    assert (len(block), rejected) == (len(BLOCK), 1)
+
+
+def test_input_with_no_delimiter_is_counted_once():
+    noise = [b"1,2,3\n" * 1000] * 5
+    assert decode(noise)[1] == decode([*noise, b"\0"])[1] == decode([b"".join(noise) + b"\0"])[1] == 1

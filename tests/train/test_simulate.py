@@ -41,6 +41,7 @@ def test_each_damage_grows_until_it_is_ground(tmp_path, damage, band):
     new, worn, ground = (max(column([row for row in truth if row["run"] == run], f"rms_{band}_um")) for run in "012")
     assert worn > 2 * max(new, ground)
     work.run("analyze", "run-001.csv")
+    assert work.results()[0]["time"].startswith("2026-11-01")
     assert column(work.results(), "speed_kmh") == pytest.approx([40] * 16, rel=0.04)
 
 

@@ -9,6 +9,7 @@ import pytest
 from railedge.edge.measurements.features import FEATURE_NAMES
 from railedge.train.datasets.load import load_dataset
 from railedge.train.fitting.screening import score, screen
+from support.signals import write_bearing
 from support.workspace import column, without
 
 
@@ -91,3 +92,8 @@ def test_a_pass_with_a_hole_gets_no_prediction(rig):
     rig.feed("".join(lines).encode(), "--models", "bundle")
     predicted = [[bool(row[name]) for name in ("chi", "life_left", "chi_forecast")] for row in rig.results()]
     assert predicted == [[True] * 3, [False] * 3, [True] * 3]
+
+
+def test_lives_of_one_name_are_kept_apart(rig):
+    write_bearing(rig / "other" / "unseen", 12, seed=3)
+    assert len({life.name for life in load_dataset([rig / "unseen", rig / "other", rig / "unseen"]).lives}) == 2

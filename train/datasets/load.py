@@ -1,5 +1,6 @@
 """Any mix of logs and bearing folders as one data set."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +25,12 @@ def load_dataset(paths: Sequence[Path]) -> Dataset:
                 f"{source} ({parts[-1].kind}) does not go with {sources[0]} ({parts[0].kind}). Train on them apart."
             )
     # The same life given twice would count twice.
-    return replace(parts[0], lives=list({life.key: life for part in parts for life in part.lives}.values()))
+    lives = {life.key: (source, life) for source, part in zip(sources, parts, strict=True) for life in part.lives}
+    uses = Counter(life.name for _, life in lives.values())
+    named = [
+        replace(life, name=f"{source}: {life.name}") if uses[life.name] > 1 else life for source, life in lives.values()
+    ]
+    return replace(parts[0], lives=named)
 
 
 def _sources(path: Path) -> list[Path]:

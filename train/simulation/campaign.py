@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,6 +113,7 @@ class Campaign:
         config, start_s, seed = self.ride.config, round(self.began_s + day * DAY_S), self.seed * 10_000 + number
         path = self.folder / f"{name}.{'csv' if config.sensor.format == 'csv' else 'rail'}"
         write_recording(path, self.ride.blocks(trip, day, seed, start_s), config)
+        os.utime(path, (start_s, start_s))  # which dates a CSV file
         if config.position.source == "gnss":
             replace_file(self.folder / "route.geojson", route_geojson(-MARGIN_M, self.ride.track.length_m + MARGIN_M))
             replace_file(path.with_suffix(".nmea"), b"".join(nmea_log(trip, config.sensor.rate_hz, start_s, seed)))
