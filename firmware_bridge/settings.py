@@ -134,6 +134,15 @@ class FeedSettings(Section):
         extras = [self.position_column, self.position.speed_column]
         return [channel.column for channel in self.sensor.channels] + [name for name in extras if name]
 
+    @property
+    def si_per_unit(self) -> list[float]:
+        """For each of the wanted columns."""
+        extras = (
+            (self.position_column, self.position.m_per_unit),
+            (self.position.speed_column, self.position.mps_per_speed_unit),
+        )
+        return [self.sensor.ms2_per_unit] * len(self.sensor.channels) + [scale for name, scale in extras if name]
+
     def elapsed_s(self, index: int) -> float:
         """The time from sample 0 to this one. A fixed site pauses between its windows."""
         window, interval_s = self.position.window_samples, self.position.interval_s

@@ -14,7 +14,7 @@ from railedge.firmware_bridge.times import format_time
 
 STAGES = ("wait", "decode", "cut", "measure", "life", "history")
 _RECENT_PASSES = 10_000
-_SILENT_S = 10.0  # the daemon reports several times a second
+_SILENT_S = 10.0  # a daemon that has not reported for this long is gone
 
 
 class RunStatus(BaseModel):
@@ -48,11 +48,15 @@ class RunLog:
         self.status = status
         self._db, self._is_live = db, is_live
         self._id: int | None = None
+        self._saved: tuple[str, float] = ("", 0.0)
         self.save()
 
     def save(self, *, ended: bool = False) -> None:
-        row = {"id": self._id, "is_live": self._is_live, "updated_s": time.time(), "ended": ended}
-        self._id = upsert(self._db, "runs", row | {"status": self.status.model_dump_json()})
+        status, now_s = self.status.model_dump_json(), time.monotonic()
+        if not ended and status == self._saved[0] and now_s - self._saved[1] < _SILENT_S / 3:
+            return  # an idle daemon should not wear out the flash
+        row = {"id": self._id, "is_live": self._is_live, "updated_s": time.time(), "ended": ended, "status": status}
+        self._id, self._saved = upsert(self._db, "runs", row), (status, now_s)
 
     def add_event(self, kind: str, message: str) -> None:
         upsert(self._db, "events", {"run_id": self._id, "time_s": time.time(), "kind": kind, "message": message})

@@ -22,7 +22,7 @@ from railedge.firmware_bridge.options import tell
 if TYPE_CHECKING:
     from railedge.edge.runtimes.networks import Networks
 
-_SAVE_EVERY_S = 0.25
+_SAVE_EVERY_S = 0.5
 _CLOCK_SLACK_S = 60.0
 _REVIEW_EVERY_PASSES = 20
 _CAR_CHANGED = (

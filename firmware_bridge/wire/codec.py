@@ -4,7 +4,8 @@ from typing import Protocol
 
 from railedge.firmware_bridge.blocks import SampleBlock
 from railedge.firmware_bridge.settings import FeedSettings, WireFormat
-from railedge.firmware_bridge.wire.csv_lines import CsvDecoder, CsvEncoder
+from railedge.firmware_bridge.wire.csv_encoder import CsvEncoder
+from railedge.firmware_bridge.wire.csv_lines import CsvDecoder
 from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 
@@ -12,7 +13,8 @@ from railedge.firmware_bridge.wire.frames import FrameEncoder
 class Decoder(Protocol):
     """The same bytes give the same samples, however they are split."""
 
-    rejected: int
+    @property
+    def rejected(self) -> int: ...
 
     def feed(self, data: bytes) -> list[SampleBlock]: ...
 

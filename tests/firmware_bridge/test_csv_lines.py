@@ -101,3 +101,11 @@ def test_a_later_header_is_obeyed():
     np.testing.assert_array_equal(
         np.concatenate([b.accel_ms2 for b in blocks]), np.tile(TABLE[:, 2:], (2, 1)).astype("f")
     )
+
+
+def test_fragments_at_any_number_of_reconnections_never_stop_the_feed():
+    decoder = CsvDecoder(config_of())
+    for _ in range(200):
+        assert len(decoder.feed(b"67,1.5,2\n1,67,1.5,2\n")) == 1
+        decoder.restart()
+    assert decoder.rejected == 200

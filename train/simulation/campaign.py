@@ -11,7 +11,7 @@ from railedge.edge.config import DAY_S, Config
 from railedge.edge.stored import replace_file, replacing
 from railedge.firmware_bridge.blocks import Array, SampleBlock
 from railedge.firmware_bridge.times import format_time
-from railedge.firmware_bridge.wire.csv_lines import CsvEncoder
+from railedge.firmware_bridge.wire.csv_encoder import CsvEncoder
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 from railedge.train.simulation.ride import Ride
 from railedge.train.simulation.satellites import nmea_log, route_geojson
