@@ -38,6 +38,10 @@ def one_pass(folder):
     ours_ms = np.percentile(sqlite3.connect(work / "railedge.db").execute(query).fetchall(), [50, 99])
     torch.set_num_threads(1)
     paper = LifeNetwork(LifeSettings(channels=1, points=5000, scales_ms2=(1,), pooling=(2,))).eval()
+    # PyTorch's fused attention is far faster over 2,500 steps, and is what a stock implementation would use.
+    parts = (paper.attention.query, paper.attention.key, paper.attention.value)
+    fused = torch.nn.functional.scaled_dot_product_attention
+    paper.attention.forward = lambda steps: fused(*(part(steps)[:, None] for part in parts))[:, 0]
     with torch.inference_mode():
         paper_ms = 1000 * best_s(lambda: paper(torch.randn(1, 1, 5000)), 20)
     print(f"One pass, with both networks and a date: p50 {ours_ms[0]:.2f} ms, p99 {ours_ms[1]:.2f} ms")
