@@ -32,13 +32,14 @@ from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.firmware_bridge.link.replay import play
 from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.recordings.recording import Recording
+from railedge.firmware_bridge.settings import RAILS
 from railedge.train.datasets.load import load_dataset
 from railedge.train.fitting.networks import train_life, train_trend
 from railedge.train.simulation.campaign import Campaign, write_config
 from railedge.train.simulation.car import Car
 from railedge.train.simulation.damage import Patch
 from railedge.train.simulation.ride import Ride
-from railedge.train.simulation.track import RAILS, Track
+from railedge.train.simulation.track import Track
 
 _MARKER = ".railedge-demo"
 _SEGMENT_M, _SPEEDS_KMH = 25.0, (50.0, 70.0, 60.0)

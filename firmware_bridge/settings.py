@@ -1,5 +1,6 @@
 """The [sensor] and [position] tables: what the hardware sends."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
@@ -10,6 +11,7 @@ STANDARD_GRAVITY = 9.80665
 MAX_CHANNELS = 32
 
 Rail = Literal["left", "right"]
+RAILS: tuple[Rail, Rail] = ("left", "right")
 WireFormat = Literal["csv", "railedge"]
 Axis = Annotated[
     Literal["vertical", "lateral", "longitudinal"],
@@ -91,6 +93,10 @@ class PositionSettings(Section):
     @property
     def has_tacho(self) -> bool:
         return self.source in ("tacho", "gnss") and self.column is not None
+
+    def m_per_count(self, calibrated_diameter_m: float | None = None) -> float:
+        assert self.wheel_diameter_m and self.counts_per_turn
+        return math.pi * (calibrated_diameter_m or self.wheel_diameter_m) / self.counts_per_turn
 
     @property
     def facing_sign(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from railedge.edge.calibration.calibration_file import HealthyPass
 from railedge.edge.config import Config
-from railedge.edge.health.chi_fit import ANY_SIDE, LEVEL_FEATURES, ChiFit, fit_chi, usual_speed_range
+from railedge.edge.health.chi_fit import ANY_SIDE, LEVEL_FEATURES, ChiFit, fit_chi, is_within, usual_speed_range
 from railedge.edge.measurements.measure import Measurement, Shape
 from railedge.edge.passes.rail_pass import Pass
 from railedge.edge.predictions.assess import assess, reassess
@@ -50,7 +50,7 @@ def _fit(passes: list[PassFacts], config: Config, responses: tuple[Response, ...
     shortest_mm = responses[0].shortest_mm if responses else None
     shapes = [(facts, shape) for facts in passes if (shape := facts.shape(shortest_mm))]
     speeds = None if responses else usual_speed_range([facts.ground_speed_mps for facts, _ in shapes])
-    shapes = [pair for pair in shapes if speeds is None or speeds[0] <= (pair[0].ground_speed_mps or 0) <= speeds[1]]
+    shapes = [(facts, shape) for facts, shape in shapes if is_within(speeds, facts.ground_speed_mps)]
     healthy = {side: np.array([s.features for facts, s in shapes if facts.side == side]) for side in config.sides}
     for side, features in healthy.items():
         if len(features) < FEWEST_PASSES:

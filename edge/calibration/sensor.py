@@ -7,7 +7,6 @@ import numpy as np
 from railedge.edge.calibration.calibration_file import ChannelAtRest, SensorCalibration
 from railedge.edge.config import Config
 from railedge.edge.measurements.spectrum import SAMPLES_PER_WAVE, power_spectrum
-from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.blocks import Array, SampleBlock, wrapped
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.settings import STANDARD_GRAVITY, Channel
@@ -38,7 +37,7 @@ def check_at_rest(
     if taken[0].position is not None:
         steps = np.diff(np.concatenate([block.position for block in taken if block.position is not None])[:wanted])
         if config.position.has_tacho:
-            steps = wrapped(steps, config.position.counter_bits) * Survey(config).m_per_count
+            steps = wrapped(steps, config.position.counter_bits) * config.position.m_per_count()
         if (moved_m := float(np.ptp(np.cumsum(steps)))) > _STILL_M:
             raise RailedgeError(f"the car moved {moved_m:.0f} m. Measure again with it standing still.")
     accel = np.concatenate([block.accel_ms2 for block in taken])[:wanted].astype(np.float64)

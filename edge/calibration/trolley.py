@@ -10,8 +10,7 @@ from railedge.edge.passes.rail_pass import Segment
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.recordings.named_columns import read_named_columns
-
-_RAILS = ("left", "right")
+from railedge.firmware_bridge.settings import RAILS
 
 
 class Trolley:
@@ -23,7 +22,7 @@ class Trolley:
         axis, unit = ("chainage_m", "um") if self._is_profile else ("wavelength_mm", "db")
         along = table.numbers(axis)
         self._rails: dict[str, tuple[Array, Array]] = {}
-        for rail in _RAILS:
+        for rail in RAILS:
             if f"{rail}_{unit}" in table.names:
                 values = table.numbers(f"{rail}_{unit}")
                 known = np.flatnonzero(np.isfinite(along + values))

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from railedge.edge.calibration.calibration_file import WheelCalibration
+from railedge.edge.config import Config
 from railedge.edge.position.odometer import Odometer
 from railedge.edge.position.route import earth_xyz
 from railedge.edge.position.samples import Samples
 from railedge.edge.position.sightings import LONGEST_INTERVAL_S
-from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.blocks import Array, SampleBlock
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.gnss.nmea import Fix
@@ -31,11 +31,10 @@ class Roll:
     odometer_m: Array
 
 
-def read_roll(blocks: Iterable[SampleBlock], survey: Survey) -> Roll:
-    config = survey.config
+def read_roll(blocks: Iterable[SampleBlock], config: Config) -> Roll:
     if not config.position.has_tacho:
         raise RailedgeError("this config has no tachometer, so there is no wheel to calibrate.")
-    odometer = Odometer(config.sensor.rate_hz, Survey(config).m_per_count, config.position.counter_bits)
+    odometer = Odometer(config.sensor.rate_hz, config.position.m_per_count(), config.position.counter_bits)
     stride, readings, stream = math.ceil(config.sensor.rate_hz / _READINGS_PER_S), [], None
     for block in blocks:
         parts, stream = odometer.push(Samples.of(block, 0)), stream or block.stream
@@ -48,13 +47,13 @@ def read_roll(blocks: Iterable[SampleBlock], survey: Survey) -> Roll:
     return Roll(*np.concatenate(readings, axis=1))
 
 
-def by_distance(roll: Roll, distance_m: float, survey: Survey) -> WheelCalibration:
+def by_distance(roll: Roll, distance_m: float, config: Config) -> WheelCalibration:
     if not distance_m >= SHORTEST_M:
         raise RailedgeError(f"use a distance of {SHORTEST_M:g} m or more, so that a foot's error at its ends is small.")
-    return _checked(distance_m, abs(float(roll.odometer_m[-1] - roll.odometer_m[0])), survey)
+    return _checked(distance_m, abs(float(roll.odometer_m[-1] - roll.odometer_m[0])), config)
 
 
-def by_gnss(roll: Roll, fixes: Sequence[tuple[float, Fix]], survey: Survey) -> WheelCalibration:
+def by_gnss(roll: Roll, fixes: Sequence[tuple[float, Fix]], config: Config) -> WheelCalibration:
     """Compares short chords, so that tunnels and jumps spoil only their own."""
     during = [(index, fix) for index, fix in fixes if roll.index[0] <= index <= roll.index[-1]]
     rolled_m = np.interp([index for index, _ in during], roll.index, roll.odometer_m)
@@ -76,11 +75,11 @@ def by_gnss(roll: Roll, fixes: Sequence[tuple[float, Fix]], survey: Survey) -> W
     alike = np.abs(ratios / np.median(ratios) - 1) < 0.08
     if alike.mean() < 0.6:
         raise RailedgeError("GNSS and the tachometer keep no steady ratio. The wheel slips, or their times differ.")
-    return _checked(float(true_m[alike].sum()), float(counted_m[alike].sum()), survey)
+    return _checked(float(true_m[alike].sum()), float(counted_m[alike].sum()), config)
 
 
-def _checked(true_m: float, counted_m: float, survey: Survey) -> WheelCalibration:
-    position = survey.config.position
+def _checked(true_m: float, counted_m: float, config: Config) -> WheelCalibration:
+    position = config.position
     assert position.wheel_diameter_m and position.counts_per_turn
     if abs(counted_m / true_m - 1) > WEAR_TOLERANCE:
         raise RailedgeError(

@@ -40,13 +40,14 @@ def mark(
     from railedge.edge.log.database import open_log
     from railedge.edge.log.marks import enter_mark
     from railedge.edge.predictions.facts import Mark
+    from railedge.firmware_bridge.settings import RAILS
     from railedge.firmware_bridge.times import parse_time
 
     if from_m == to_m or not math.isfinite(from_m - to_m):
         raise RailedgeError("--from-m and --to-m must be two different chainages.")
     entry, span_m = Mark(parse_time(time), kind.value), (min(from_m, to_m), max(from_m, to_m))
     line = line or load_config(config).track.line
-    rails = ["left", "right"] if rail is RailChoice.BOTH else [rail.value]
+    rails = RAILS if rail is RailChoice.BOTH else (rail.value,)
     if not log.exists() and not undo:
         tell(f"There is no log at {log}, so a new one is begun.")
     with closing(open_log(log, create=not undo)) as db:

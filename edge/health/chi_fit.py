@@ -72,9 +72,7 @@ class ChiFit(Record):
         return same_car and self.rig.layout.id == rig.layout.id and bool({side, ANY_SIDE} & set(self.centres))
 
     def covers(self, speed_mps: float | None) -> bool:
-        if self.speed_range_mps is None:
-            return True
-        return speed_mps is not None and self.speed_range_mps[0] <= speed_mps <= self.speed_range_mps[1]
+        return is_within(self.speed_range_mps, speed_mps)
 
     def distance(self, features: Array, side: str) -> Array:
         """Along the last axis of `features`."""
@@ -85,6 +83,13 @@ class ChiFit(Record):
 
 def log_features(features: Array) -> Array:
     return np.where(_IS_LOGGED, np.log(np.abs(features, dtype=np.float64) + 1e-20), features)
+
+
+def is_within(speed_range_mps: tuple[float, float] | None, speed_mps: float | None) -> bool:
+    """With no range, any speed will do, even an unknown one."""
+    if speed_range_mps is None:
+        return True
+    return speed_mps is not None and speed_range_mps[0] <= speed_mps <= speed_range_mps[1]
 
 
 def usual_speed_range(speeds_mps: Sequence[float | None]) -> tuple[float, float] | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from railedge.edge.log.database import from_blob
 from railedge.edge.log.facts import MARK_APPLIES
+from railedge.firmware_bridge.settings import RAILS
 
 _STEP_DB = 4.0
 _AGREEING = 0.9
@@ -47,7 +48,7 @@ def review_car(db: sqlite3.Connection, rig_id: str, since_s: float) -> tuple[set
     window = int(
         np.clip(db.execute("SELECT max(id) / 2 FROM segments").fetchone()[0] or 0, _FEWEST_SEGMENTS, _MOST_SEGMENTS)
     )
-    for side in ("left", "right"):
+    for side in RAILS:
         recent: deque[tuple[sqlite3.Row, int]] = deque(maxlen=window)
         for row in db.execute(_PASSES, scope | {"side": side, "context": window}).fetchall():
             if (step := _step(db, row)) is None:

@@ -19,7 +19,7 @@ class PassCutter:
 
     def __init__(self, survey: Survey, stream: Stream) -> None:
         self.stream, self.locator = stream, survey.locator()
-        self.next_index: int | None = None
+        self._next_index: int | None = None
         self._config = survey.config
         self._leg: Leg | None = None
         self._cutter: FixedCutter | MovingCutter | None = None
@@ -31,9 +31,9 @@ class PassCutter:
         return self._numbered_lost + (0 if self.stream.counted else inferred)
 
     def push(self, block: SampleBlock, arrived_ns: int) -> list[Pass]:
-        if self.next_index is not None:
-            self._numbered_lost += block.first_index - self.next_index
-        self.next_index = block.end_index
+        if self._next_index is not None:
+            self._numbered_lost += block.first_index - self._next_index
+        self._next_index = block.end_index
         return self._cut(self.locator.push(Samples.of(block, arrived_ns)))
 
     def finish(self) -> list[Pass]:

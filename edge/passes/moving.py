@@ -111,8 +111,8 @@ class MovingCutter:
         if count and crossing.before is not None and len(samples) > 1:
             # The step into the segment belongs to no pass, but what it lost is still counted.
             entry = Samples.join([crossing.before, samples[:64]])
-            inside = find_holes(entry.reported[1:], entry.after_noise[1:], self._rate_hz)[1]
-            lost += max(0, find_holes(entry.reported, entry.after_noise, self._rate_hz)[1] - inside)
+            if with_step := find_holes(entry.reported, entry.after_noise, self._rate_hz)[1]:
+                lost += max(0, with_step - find_holes(entry.reported[1:], entry.after_noise[1:], self._rate_hz)[1])
         self.inferred_lost += lost * count
         # Without a position of its own, a feed cannot show that unreadable input hid nothing.
         is_unproven = not self._config.position_column and bool(samples.after_noise[1:].any())

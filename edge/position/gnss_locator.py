@@ -48,11 +48,11 @@ class GnssLocator(Locator):
             if before and self._last and due:
                 known = (before, self._last)
                 chainage_m = np.interp(due.index, [s.index for s in known], [s.chainage_m for s in known])
-                due.position_m[:] = due.odometer_m[:] = chainage_m - self._facing * self._antenna_m
+                due.position_m[:] = due.odometer_m[:] = chainage_m - self.leg.facing * self._antenna_m
                 due.reported[:] = due.index  # only the samples' own numbers can show a hole
-                located.append((self._leg, due))
+                located.append((self.leg, due))
             elif self._last and not before:
-                self._leg = Leg(self._line, self._facing)
+                self.leg = Leg(self.leg.line, self.leg.facing)
                 self.notices.append(f"GNSS places the car at {self._last.chainage_m:.0f} m.")
             elif before and not self._last:
                 self.notices.append(f"GNSS failed or left the line at {before.chainage_m:.0f} m. Position is unknown.")

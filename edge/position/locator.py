@@ -38,19 +38,14 @@ class Locator:
 
     def __init__(self, config: Config) -> None:
         self.notices: list[str] = []
-        self._line, self._facing = config.track.line, config.position.facing_sign
-        self._leg = Leg(self._line, self._facing)
+        self.leg = Leg(config.track.line, config.position.facing_sign)
 
-    @property
-    def bearing(self) -> Leg:
-        """The line and the facing as they now are, which outlast a restart of the sender."""
-        return Leg(self._line, self._facing)
-
-    def resume(self, bearing: Leg) -> None:
-        self._leg, self._line, self._facing = bearing, bearing.line, bearing.facing
+    def resume(self, leg: Leg) -> None:
+        """The line and the facing outlast a restart of the sender."""
+        self.leg = leg
 
     def push(self, samples: Samples) -> Located:
-        return [(self._leg, samples)]
+        return [(self.leg, samples)]
 
     def finish(self) -> Located:
         return []
@@ -63,7 +58,7 @@ class Locator:
 
     def locate(self, location: Location) -> None:
         """A source that knows its own chainage takes only the line and the facing."""
-        self.resume(Leg(location.line or self._line, location.facing or self._facing))
+        self.resume(Leg(location.line or self.leg.line, location.facing or self.leg.facing))
 
 
 class ColumnLocator(Locator):
@@ -80,4 +75,4 @@ class ColumnLocator(Locator):
     def _located(self, parts: list[Samples]) -> Located:
         for part in parts:
             part.position_m[:] = part.odometer_m
-        return [(self._leg, part) for part in parts]
+        return [(self.leg, part) for part in parts]

@@ -1,6 +1,5 @@
 """What a car knows of its wheel and its line before it moves, and the locator that follows from it."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,16 +26,12 @@ class Survey:
             route = load_route(folder / position.route, config.track.line, position.route_parts)
         return cls(config, route, calibrated_diameter_m)
 
-    @property
-    def m_per_count(self) -> float:
-        position = self.config.position
-        assert position.wheel_diameter_m and position.counts_per_turn
-        return math.pi * (self.calibrated_diameter_m or position.wheel_diameter_m) / position.counts_per_turn
-
     def locator(self) -> Locator:
         if self.config.position.has_tacho:
             wheel_error = _CALIBRATED_WHEEL_ERROR if self.calibrated_diameter_m else _NOMINAL_WHEEL_ERROR
-            return TachoLocator(self.config, self.m_per_count, wheel_error, self.route)
+            return TachoLocator(
+                self.config, self.config.position.m_per_count(self.calibrated_diameter_m), wheel_error, self.route
+            )
         if self.route:
             return GnssLocator(self.config, self.route)
         return ColumnLocator(self.config) if self.config.position.source == "column" else Locator(self.config)

@@ -38,9 +38,9 @@ class TachoLocator(Locator):
         self._has_told_lost = self._fixes_are_by_clock = False
         self._lost_unseen = 0.0
 
-    def resume(self, bearing: Leg) -> None:
-        super().resume(bearing)
-        self._navigator.facing = bearing.facing
+    def resume(self, leg: Leg) -> None:
+        super().resume(leg)
+        self._navigator.facing = leg.facing
 
     def add_fix(self, index: float, fix: Fix, *, is_by_clock: bool = False) -> None:
         self._fixes.append((index, fix))
@@ -71,9 +71,9 @@ class TachoLocator(Locator):
             if self._map:
                 odometer_m, chainage_m, gain = self._map
                 part.position_m[:] = chainage_m + gain * (part.odometer_m - odometer_m)
-                part.odometer_m[:] *= self._leg.facing
+                part.odometer_m[:] *= self.leg.facing
                 part.mark_doubtful(self._navigator.is_doubtful)
-                placed.append((self._leg, part))
+                placed.append((self.leg, part))
         return placed
 
     def _on_tick(self, index: float, odometer_m: float) -> None:
@@ -82,7 +82,7 @@ class TachoLocator(Locator):
         self._readings.append((index, odometer_m))
         navigator.advance(odometer_m)
         if self._told:
-            self._line, self._map = self._told.line or self._line, None
+            self.leg, self._map = Leg(self._told.line or self.leg.line, self.leg.facing), None
             navigator.on_told(self._told.at_m, self._told.facing)
             self._told = None
         indices, readings_m = zip(*self._readings, strict=True)
@@ -105,8 +105,8 @@ class TachoLocator(Locator):
             self._map, self._has_told_lost = None, True
             return
         shown_m = self._map[1] + self._map[2] * (odometer_m - self._map[0]) if self._map else math.inf
-        if abs(known.chainage_m - shown_m) > _LARGEST_EASED_M or known.facing != self._leg.facing:
-            self.resume(Leg(self._line, known.facing))
+        if abs(known.chainage_m - shown_m) > _LARGEST_EASED_M or known.facing != self.leg.facing:
+            self.resume(Leg(self.leg.line, known.facing))
             shown_m = known.chainage_m
         easing = max(-_STEEPEST_EASING, min(_STEEPEST_EASING, (known.chainage_m - shown_m) / _EASING_M))
         self._map = (odometer_m, shown_m, known.gain + easing * heading)

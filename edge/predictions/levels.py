@@ -90,12 +90,10 @@ class LevelHistory(BaseModel):
         own, band = self.series[name], name.partition(" ")[2]
         levels_db, count = _without_outliers(own.medians), len(own.medians)
         others = (self.series.get(other) for other in _STEADYING if band and other != f"rms {band}")
-        alike = [
-            _without_outliers(o.medians) for o in others if o and (o.origin_s, o.steps) == (own.origin_s, own.steps)
-        ]
+        alike = [other for other in others if other and (other.origin_s, other.steps) == (own.origin_s, own.steps)]
         if not alike or count < _FEWEST_TO_STEADY:
             return levels_db, 0.0
-        steadiest_db = min(alike, key=lambda other: float(other.var()))
+        steadiest_db = min((_without_outliers(other.medians) for other in alike), key=lambda each: float(each.var()))
         # If that band may be growing too, taking it out would take out the growth.
         at = np.array(own.steps) - np.mean(own.steps)
         drift, growth = (at @ each / (at @ at) for each in (steadiest_db, levels_db))

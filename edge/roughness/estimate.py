@@ -40,11 +40,16 @@ class Correction:
     speed_mps: float
     speed_spread: float
 
+    @property
+    def _um2_per_accel(self) -> Array:
+        """By bin: the roughness's power for each unit of the acceleration's."""
+        return np.asarray(1 / (self.response.gain(self.speed_mps, self.speed_spread) * self.response.contact))
+
     def estimate(self, measurement: Measurement, lines: tuple[Array, float] | None) -> Roughness:
         """Without the pass's lines, a profile of the same spectrum stands in, and there is no depth."""
         assert measurement.rail_spectrum is not None
         bins, side = measurement.rail_spectrum.astype(np.float64), self.response
-        scale = 1 / (side.gain(self.speed_mps, self.speed_spread) * side.contact)
+        scale = self._um2_per_accel
         total = bins * scale
         rail = total - side.noise(self.speed_mps) * scale - side.wheel / side.contact
         band_power = _supported(*(np.where(BAND_BINS, each, 0).sum(axis=1) for each in (rail, total)))
@@ -71,9 +76,9 @@ class Correction:
 
     def channels(self, waveform: Array) -> Array:
         """Every channel, impacts included, weighted as the CHI's signal is: the life network's input."""
-        layout, side = self.layout, self.response
+        layout = self.layout
         lines, _ = rail_lines(waveform, layout.length_m / layout.points, with_impacts=True)
-        scale = self._by_line(1 / (side.gain(self.speed_mps, self.speed_spread) * side.contact))
+        scale = self._by_line(self._um2_per_accel)
         return fft.irfft(
             lines * scale * _weighting(layout.points, layout.length_m, self.shortest_mm), layout.points
         ).astype(np.float32)

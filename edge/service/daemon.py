@@ -18,12 +18,10 @@ def serve(feed: LiveFeed, pipeline: Pipeline, config: Config, location: Location
             location = pipeline.heartbeat() or location
             continue
         if locator is None or not pipeline.is_reading(arrival.block.stream):
-            before, (locator, _) = (
-                locator,
-                pipeline.begin_stream(arrival.block.stream, _origin_of(arrival.block, config)),
-            )
+            before = locator
+            locator, _ = pipeline.begin_stream(arrival.block.stream, _origin_of(arrival.block, config))
             if before:
-                locator.resume(before.bearing)
+                locator.resume(before.leg)
         if location:
             locator.locate(location)
             location = None

@@ -46,7 +46,8 @@ def load_installation(config_path: Path, bundle_path: Path | None) -> Installati
     stale = [(response.rig, "response") for response in calibration.responses if response.rig.id != config.rig.id]
     if calibration.baseline and not all(calibration.baseline.serves(config.rig, side) for side in config.sides):
         stale.append((calibration.baseline.rig, "baseline"))
-    for rig, part in stale[:1]:
+    if stale:
+        rig, part = stale[0]
         raise RailedgeError(
             f"{calibration_path(config_path)} was fitted on car {rig.car!r} with {rig.layout}, and the config "
             f"describes other sensors. Correct the config, or run `railedge calibrate {part}` again."

@@ -37,6 +37,11 @@ class RecordedRun:
         return self.recording.blocks()
 
 
+def require_tacho(config: Config) -> None:
+    if not config.position.has_tacho:
+        raise RailedgeError("--start-m is for a tachometer, and this config has none.")
+
+
 def open_runs(
     paths: Sequence[Path],
     config: Config,
@@ -50,8 +55,8 @@ def open_runs(
     for option, values in (("--start-m", starts_m), ("--gnss", gnss_paths)):
         if len(values) not in (0, 1, len(paths)):
             raise RailedgeError(f"give {option} once for all the files, or once for each in their order.")
-    if starts_m and not position.has_tacho:
-        raise RailedgeError("--start-m is for a tachometer, and this config has none.")
+    if starts_m:
+        require_tacho(config)
     if gnss_paths and position.source != "gnss":
         raise RailedgeError('--gnss needs position.source = "gnss" and a route in the config.')
     if position.source in ("tacho", "gnss") and not (starts_m or gnss_paths or position.stations_m):

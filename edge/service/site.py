@@ -11,7 +11,6 @@ from railedge.edge.roughness.response import Response
 
 @dataclass(frozen=True)
 class Site:
-    config_path: Path
     config: Config
     calibration: Calibration
     survey: Survey
@@ -25,4 +24,4 @@ class Site:
 def load_site(config_path: Path) -> Site:
     config, calibration = load_config(config_path), load_calibration(config_path)
     diameter_m = calibration.wheel.diameter_for(config) if calibration.wheel else None
-    return Site(config_path, config, calibration, Survey.load(config, config_path.parent, diameter_m))
+    return Site(config, calibration, Survey.load(config, config_path.parent, diameter_m))

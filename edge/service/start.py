@@ -11,7 +11,7 @@ from railedge.edge.service.files import FileAnalysis
 from railedge.edge.service.installation import Installation
 from railedge.edge.service.live_feed import open_feed
 from railedge.edge.service.pipeline import Pipeline
-from railedge.edge.service.recorded_runs import RecordedRun
+from railedge.edge.service.recorded_runs import RecordedRun, require_tacho
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
 
@@ -25,8 +25,8 @@ def run_daemon(
     config = installation.site.config
     if config.position.source == "gnss" and not config.position.gnss_port:
         raise RailedgeError('position.source = "gnss" needs position.gnss_port to run live.')
-    if start_m is not None and not config.position.has_tacho:
-        raise RailedgeError("--start-m is for a tachometer, and this config has none.")
+    if start_m is not None:
+        require_tacho(config)
     networks = _networks(installation, backend)
     with open_feed(port, config) as feed, Pipeline(installation, networks, log_path, port, is_live=True) as pipeline:
         tell(f"Reading {port}.")

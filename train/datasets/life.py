@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from railedge.edge.health.chi_fit import ChiFit
+from railedge.edge.health.chi_fit import ChiFit, is_within
 from railedge.edge.passes.layout import Rig
 from railedge.edge.predictions.steps import StepSeries
 from railedge.edge.runtimes.bundle import Domain
@@ -79,11 +79,8 @@ class Dataset:
         return f"{self.domain}, {car}{signal}, steps of {self.step_s:g} s, {self.rig.layout}"
 
     def within(self, speed_range_mps: tuple[float, float] | None) -> "Dataset":
-        if speed_range_mps is None:
-            return self
-        low, high = speed_range_mps
         lives = [
-            replace(life, visits=[visit for visit in life.visits if low <= (visit.speed_mps or 0) <= high])
+            replace(life, visits=[visit for visit in life.visits if is_within(speed_range_mps, visit.speed_mps)])
             for life in self.lives
         ]
         return replace(self, lives=[life for life in lives if life.visits])

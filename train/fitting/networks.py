@@ -19,8 +19,11 @@ _REFERENCE_EXAMPLES = 8
 
 def train_life(dataset: Dataset, folder: Path, epochs: int, seed: int) -> None:
     chi = ensure_chi(dataset, folder)
-    lives = [life for life in chi.select(dataset).lives if life.labelled()]
-    examples = [example for life in lives for example in life.labelled()]
+    lives, examples = [], []
+    for life in chi.select(dataset).lives:
+        if labelled := life.labelled():
+            lives.append(life)
+            examples += labelled
     if len(examples) < _FEWEST_EXAMPLES:
         raise RailedgeError(
             f"the life network needs {_FEWEST_EXAMPLES} waveforms from lives with a known start and end, and "

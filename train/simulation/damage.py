@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.settings import Rail
+from railedge.firmware_bridge.settings import RAILS, Rail
 
 DamageKind = Literal["corrugation", "spalling", "head_checks"]
 Growth = Literal["s_curve", "fast_flat_fast"]
@@ -58,8 +58,7 @@ def scatter_patches(
     """Damage on about half of each rail, beyond a healthy start."""
     rng, patches = np.random.default_rng([seed, 2]), []
     shortest_mm, longest_mm = {"corrugation": (40, 260), "spalling": (30, 80), "head_checks": (14, 25)}[kind]
-    rail: Rail
-    for rail in ("left", "right"):
+    for rail in RAILS:
         start_m = healthy_m + rng.uniform(0, 50)
         while (end_m := min(start_m + rng.uniform(40, 120), length_m)) > start_m + 10:
             wavelength_mm = math.exp(rng.uniform(math.log(shortest_mm), math.log(longest_mm)))

@@ -9,9 +9,9 @@ from scipy import fft
 
 from railedge.edge.config import Config
 from railedge.firmware_bridge.blocks import Array, SampleBlock, Stream
-from railedge.firmware_bridge.settings import STANDARD_GRAVITY, Rail
+from railedge.firmware_bridge.settings import RAILS, STANDARD_GRAVITY, Rail
 from railedge.train.simulation.car import Car
-from railedge.train.simulation.track import MARGIN_M, RAILS, SHORTEST_WAVE_M, SPACING_M, Track, random_roughness
+from railedge.train.simulation.track import MARGIN_M, SHORTEST_WAVE_M, SPACING_M, Track, random_roughness
 
 _WANDER_M = 60.0
 _BLOCK_SAMPLES = 8192

@@ -8,12 +8,11 @@ from scipy import fft
 
 from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.settings import Rail
+from railedge.firmware_bridge.settings import RAILS, Rail
 from railedge.train.simulation.damage import Patch
 
 SPACING_M = 0.001
 MARGIN_M = 40.0  # of rail beyond each end, for the run-up and for sensors along the car
-RAILS: tuple[Rail, Rail] = ("left", "right")
 SHORTEST_WAVE_M = 0.008
 
 # ISO 3095:2013, in dB re 1 µm for each third of an octave, as the CNOSSOS-EU tables give it.

@@ -41,12 +41,12 @@ def wheel(
             fixes.extend(arrival.fixes)
             yield arrival.block
 
-    roll = read_roll(Recording(file, site.config).blocks() if file else live(), site.survey)
+    roll = read_roll(Recording(file, site.config).blocks() if file else live(), site.config)
     if file and gnss:
         recorded = read_fixes(gnss)
         start_s = next(Recording(file, site.config).blocks()).stream.start_s or recorded[0].time_s
         fixes = [((fix.time_s - start_s) * site.config.sensor.rate_hz, fix) for fix in recorded]
-    found = by_distance(roll, distance_m, site.survey) if distance_m else by_gnss(roll, fixes, site.survey)
+    found = by_distance(roll, distance_m, site.config) if distance_m else by_gnss(roll, fixes, site.config)
     change = f"{found.diameter_m / found.nominal_m - 1:+.2%} from the config's {found.nominal_m * 1000:g} mm"
     typer.echo(f"The wheel is {found.diameter_m * 1000:.1f} mm across, {change}. Good runs repeat this within 1 mm.")
     save(config, wheel=found)
