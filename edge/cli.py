@@ -12,7 +12,7 @@ import typer
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
 
-_EXTRAS = {"torch": "train", "onnx": "train"}
+_EXTRAS = dict.fromkeys(["torch", "onnx", "optuna", "matplotlib", "sklearn"], "train")
 
 
 def _show_version(wanted: bool) -> None:

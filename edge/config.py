@@ -57,6 +57,9 @@ class Limits(Section):
     rms_um: dict[Band, PositiveFloat] = Field(default_factory=dict)
     depth_um: dict[Band, PositiveFloat] = Field(default_factory=dict)
 
+    def __str__(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in self if value) or "no limits"
+
 
 class LatencySettings(Section):
     deadline_ms: PositiveFloat | None = None

@@ -30,6 +30,8 @@ NO_GROWTH = "no_growth"
 NO_LIFE_MODEL = "no_life_model"
 NO_TREND_MODEL = "no_trend_model"
 OTHER_CHI_FIT = "other_chi_fit"
+OTHER_LIMITS = "other_limits"
+UNFAMILIAR = "unfamiliar"
 
 
 def join_reasons(reasons: Iterable[str]) -> str:

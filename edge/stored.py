@@ -1,5 +1,6 @@
 """What the stored formats share: versions, identities and atomic replacement."""
 
+import base64
 import hashlib
 import json
 import os
@@ -7,12 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
+from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.settings_file import describe_invalid
+
+# A float32 matrix in JSON, as its number of rows and its bytes in base64. That is exact, and quick to read.
+Floats = Annotated[
+    Array,
+    PlainValidator(lambda pair: np.frombuffer(base64.b64decode(pair[1]), "<f4").reshape(pair[0], -1)),
+    PlainSerializer(lambda array: (len(array), base64.b64encode(array.astype("<f4").tobytes()).decode())),
+]
 
 
 class Record(BaseModel):

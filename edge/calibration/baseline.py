@@ -37,7 +37,7 @@ def refit_baseline(kept: Sequence[HealthyPass], config: Config, responses: tuple
     passes = []
     for each in kept:
         bins = np.array(each.rail_spectrum, float)
-        measurement = Measurement(Shape(np.empty(0), None, 0.0), None, bins)
+        measurement = Measurement(Shape(np.empty(0), None, 0.0), np.empty(0), None, bins)
         facts = PassFacts(
             0.0, config.rig, each.side, each.load, each.form, each.speed_mps, each.speed_spread, (), measurement
         )

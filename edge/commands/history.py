@@ -39,6 +39,7 @@ def mark(
     from railedge.edge.config import load_config
     from railedge.edge.log.database import open_log
     from railedge.edge.log.marks import enter_mark
+    from railedge.edge.log.waveforms import existing_waveforms
     from railedge.edge.predictions.facts import Mark
     from railedge.firmware_bridge.settings import RAILS
     from railedge.firmware_bridge.times import parse_time
@@ -50,8 +51,8 @@ def mark(
     rails = RAILS if rail is RailChoice.BOTH else (rail.value,)
     if not log.exists() and not undo:
         tell(f"There is no log at {log}, so a new one is begun.")
-    with closing(open_log(log, create=not undo)) as db:
-        touched = enter_mark(db, entry, line, rails, span_m, undo=undo)
+    with closing(open_log(log, create=not undo)) as db, existing_waveforms(log) as waveforms:
+        touched = enter_mark(db, entry, line, rails, span_m, waveforms, undo=undo)
     tell(f"{'Removed' if undo else 'Recorded'} the mark, which touches {touched} measured segments of line {line!r}.")
 
 

@@ -12,9 +12,11 @@ from railedge.edge.log.waveforms import WaveformStore
 from railedge.edge.predictions.assess import reassess
 from railedge.edge.predictions.basis import Basis, Rules
 from railedge.edge.predictions.facts import PassFacts
-from railedge.edge.predictions.history import History, Result
+from railedge.edge.predictions.history import History
+from railedge.edge.predictions.life import Result
 from railedge.edge.roughness.response import Response
 from railedge.edge.runtimes.bundle import Manifest
+from railedge.firmware_bridge.blocks import Array
 
 _STEPS_WHEN_HURRIED = 52
 
@@ -139,9 +141,9 @@ class Deriver:
         if bundle_id is not None and bundle_id not in self._bases:
             from railedge.edge.runtimes.onnx_runner import OnnxRunner  # slow to import, and seldom needed
 
+            runners = {name: OnnxRunner(graph) for name, graph in self._facts.graphs(bundle_id).items()}
             manifest = self._facts.record(bundle_id, Manifest)
-            forecast = OnnxRunner(self._facts.graph(bundle_id)).run if manifest.trend else None
-            self._bases[bundle_id] = Basis(self._rules, manifest, forecast)
+            self._bases[bundle_id] = Basis(self._rules, manifest, lambda name, example: runners[name].run(example))
         return self._bases[bundle_id]
 
     def _store(self, segment_id: int, rebuilt: _Rebuilt) -> None:
@@ -157,7 +159,8 @@ class Deriver:
 
 
 def _columns(result: Result, basis: Basis) -> dict[str, object]:
-    low, median, high = result.days_to_limit or (None, None, None)
+    low, median, high = result.network_days or result.curve_days or (None, None, None)
+    shares = [None] * 3 if result.life_left is None else _cells(result.life_left)
     return {
         "rules_id": basis.rules.id,
         "calibration_id": basis.rules.calibration_id,
@@ -168,10 +171,16 @@ def _columns(result: Result, basis: Basis) -> dict[str, object]:
         "chi_pass": result.chi_pass,
         "chi": result.chi,
         "corrugated": result.corrugated,
-        "life_left": result.life_left,
-        "forecast": result.forecast and json.dumps([round(value, 6) for value in result.forecast]),
+        **dict(zip(("life_left_low", "life_left", "life_left_high"), shares, strict=True)),
+        "forecast": None if result.forecast is None else json.dumps(list(map(_cells, result.forecast.T.round(6)))),
         "step_s": basis.step_s,
         "days_to_limit_low": low,
         "days_to_limit": median,
         "days_to_limit_high": high,
+        "days_from": "network" if result.network_days else result.curve_days and "growth",
+        "curve_days": result.curve_days and result.curve_days[1],
     }
+
+
+def _cells(values: Array) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values.tolist()]

@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 from railedge.edge.log.database import from_blob, to_blob, upsert
 from railedge.edge.measurements.measure import Measurement, Shape
+from railedge.edge.measurements.signature import SIGNATURE_SIZE
 from railedge.edge.passes.layout import Rig
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.edge.predictions.facts import Mark, PassFacts
 from railedge.edge.quality import join_reasons
 from railedge.edge.roughness.estimate import Roughness
 from railedge.edge.stored import Record
+from railedge.firmware_bridge.blocks import Array
 
 Stored = TypeVar("Stored", bound=Record)
 
@@ -37,8 +39,11 @@ class FactStore:
         self.db = db
         self._records: dict[str, Any] = {}
 
-    def keep_record(self, record: Record, graph: bytes | None = None) -> None:
-        self.db.execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", (record.id, record.model_dump_json(), graph))
+    def keep_record(self, record: Record) -> None:
+        self.db.execute("INSERT OR IGNORE INTO records VALUES (?, ?)", (record.id, record.model_dump_json()))
+
+    def keep_graph(self, bundle_id: str, network: str, graph: bytes) -> None:
+        self.db.execute("INSERT OR IGNORE INTO graphs VALUES (?, ?, ?)", (bundle_id, network, graph))
 
     def record(self, record_id: str, model: type[Stored]) -> Stored:
         if record_id not in self._records:
@@ -47,8 +52,8 @@ class FactStore:
         record: Stored = self._records[record_id]
         return record
 
-    def graph(self, record_id: str) -> bytes:
-        return bytes(self.db.execute("SELECT graph FROM records WHERE id = ?", (record_id,)).fetchone()[0])
+    def graphs(self, bundle_id: str) -> dict[str, bytes]:
+        return dict(self.db.execute("SELECT network, graph FROM graphs WHERE bundle_id = ?", (bundle_id,)).fetchall())
 
     def acquisition(self, car: str, key: str, start_s: float, *, is_guess: bool) -> tuple[int, float]:
         """Its id and its start. A stated start replaces the stored one, and a guessed one does not."""
@@ -96,7 +101,7 @@ class FactStore:
         }
         if measured := facts.measurement:
             row |= {"spectrum": to_blob(measured.spectrum), "rail_spectrum": to_blob(measured.rail_spectrum)}
-            row |= _shape_columns(measured.shape, "")
+            row |= _shape_columns(measured, "")
         pass_id = upsert(self.db, "passes", row)
         self.put_roughness(pass_id, facts)
         return pass_id
@@ -108,7 +113,7 @@ class FactStore:
             return
         row = {"pass_id": pass_id, "response_id": facts.response_id, "shortest_mm": roughness.shortest_mm}
         arrays = {name: to_blob(getattr(roughness, name)) for name in _ROUGHNESS_ARRAYS}
-        upsert(self.db, "roughness", row | arrays | _shape_columns(roughness.shape, "rough_"))
+        upsert(self.db, "roughness", row | arrays | _shape_columns(roughness, "rough_"))
 
     def passes(self, segment_id: int) -> dict[int, PassFacts]:
         """By id, in time order. Ties go by content, so that the order of analysis does not matter."""
@@ -154,10 +159,12 @@ class FactStore:
         measurement = roughness = None
         if shape := _shape_of(row, ""):
             spectra = (None if row[name] is None else from_blob(row[name]) for name in ("spectrum", "rail_spectrum"))
-            measurement = Measurement(shape, *spectra)
+            measurement = Measurement(shape, _to_signature(row["signature"]), *spectra)
         if row["response_id"]:
             rms_um, depth_um, third_octaves_db = (from_blob(row[name]) for name in _ROUGHNESS_ARRAYS)
-            roughness = Roughness(rms_um, depth_um, third_octaves_db, _shape_of(row, "rough_"), row["shortest_mm"])
+            shape = _shape_of(row, "rough_")
+            signature = _to_signature(row["rough_signature"]) if shape else None
+            roughness = Roughness(rms_um, depth_um, third_octaves_db, shape, signature, row["shortest_mm"])
         plain = ("time_s", "side", "load", "form", "ground_speed_mps", "speed_spread", "response_id", "bundle_id")
         return PassFacts(
             **{name: row[name] for name in (*plain, "network_life")},
@@ -169,8 +176,14 @@ class FactStore:
         )
 
 
-def _shape_columns(shape: Shape | None, prefix: str) -> dict[str, Any]:
-    columns = {**vars(shape), "features": to_blob(shape.features)} if shape else {}
+def _to_signature(blob: bytes) -> Array:
+    return from_blob(blob).reshape(-1, SIGNATURE_SIZE)
+
+
+def _shape_columns(source: Measurement | Roughness, prefix: str) -> dict[str, Any]:
+    if source.shape is None:
+        return {}
+    columns = vars(source.shape) | {"features": to_blob(source.shape.features), "signature": to_blob(source.signature)}
     return {prefix + name: value for name, value in columns.items()}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from railedge.edge.log.database import transaction
 from railedge.edge.log.derived import Deriver
 from railedge.edge.log.facts import MARK_APPLIES, FactStore
+from railedge.edge.log.waveforms import WaveformStore
 from railedge.edge.predictions.basis import Rules
 from railedge.edge.predictions.facts import Mark
 from railedge.firmware_bridge.errors import RailedgeError
@@ -17,6 +18,7 @@ def enter_mark(
     line: str,
     rails: Sequence[str],
     span_m: tuple[float, float],
+    waveforms: WaveformStore | None = None,
     *,
     undo: bool = False,
 ) -> int:
@@ -40,7 +42,7 @@ def enter_mark(
         for segment_id, basis_id in touched:
             rules_id = basis_id.partition("/")[0]
             if rules_id not in derivers:
-                derivers[rules_id] = Deriver(facts, facts.record(rules_id, Rules))
+                derivers[rules_id] = Deriver(facts, facts.record(rules_id, Rules), waveforms)
             derivers[rules_id].rebuild(segment_id)
         for deriver in derivers.values():  # grinding may explain what was taken for a change of the car
             deriver.review(mark.time_s)

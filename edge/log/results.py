@@ -15,7 +15,7 @@ _BANDS = [band.replace("-", "_") for band in BANDS_MM]
 _ACCEL = [f"accel_{band}_ms2" for band in _BANDS]
 _RMS, _DEPTH = ([f"{kind}_{band}_um" for band in _BANDS] for kind in ("rms", "depth"))
 _THIRD_OCTAVES_MM = (1000, 800, 630, 500, 400, 315, 250, 200, 160, 125, 100, 80, 63, 50, 40, 31.5, 25, 20, 16, 12.5, 10)
-_DAYS = ["days_to_limit", "days_to_limit_low", "days_to_limit_high"]
+_PREDICTED = [name + end for name in ("chi_forecast", "life_left", "days_to_limit") for end in ("", "_low", "_high")]
 
 COLUMNS: dict[str, type] = {
     **dict.fromkeys(["time", "line", "rail"], str),
@@ -23,8 +23,8 @@ COLUMNS: dict[str, type] = {
     "quality": str,
     **dict.fromkeys([*_ACCEL, *_RMS, *_DEPTH, "wavelength_mm"], float),
     "corrugated": bool,
-    **dict.fromkeys(["chi", "chi_pass", "chi_forecast", "life_left", *_DAYS, "latency_ms"], float),
-    **dict.fromkeys(["unavailable", "direction", "car", "calibration", "bundle"], str),
+    **dict.fromkeys(["chi", "chi_pass", *_PREDICTED, "latency_ms"], float),
+    **dict.fromkeys(["days_from", "unavailable", "direction", "car", "calibration", "bundle"], str),
     "simulated": bool,
     "life": int,
 }
@@ -34,7 +34,9 @@ _QUERY = """
 SELECT time_s, line, passes.rail, start_m, end_m, speed_mps * 3.6 AS speed_kmh, quality, unavailable, spectrum,
        features IS NOT NULL AS is_measured, coalesce(rough_wavelength_mm, wavelength_mm) AS wavelength_mm,
        rms_um, depth_um, third_octaves_db, life, corrugated, chi, chi_pass,
-       json_extract(forecast, '$[0]') AS chi_forecast, life_left, days_to_limit, days_to_limit_low,
+       json_extract(forecast, '$[0][1]') AS chi_forecast, json_extract(forecast, '$[0][0]') AS chi_forecast_low,
+       json_extract(forecast, '$[0][2]') AS chi_forecast_high, life_left, life_left_low, life_left_high,
+       days_from, days_to_limit, days_to_limit_low,
        days_to_limit_high, latency_ms, CASE direction WHEN 1 THEN 'up' WHEN -1 THEN 'down' END AS direction,
        car, calibration_id AS calibration, bundle_id AS bundle, simulated
 FROM passes

@@ -17,12 +17,18 @@ CREATE TABLE segments (
     UNIQUE (line, start_m, end_m, rail)
 );
 
--- Rigs, responses, rules and bundle manifests as JSON, named by their content. A manifest comes with its trend
--- graph, so that the log can rebuild a history with no other file.
+-- Rigs, responses, rules and bundle manifests as JSON, named by their content.
 CREATE TABLE records (
     id TEXT PRIMARY KEY,
-    json TEXT NOT NULL,
-    graph BLOB
+    json TEXT NOT NULL
+);
+
+-- The networks that read a history, so that the log can rebuild one with no other file.
+CREATE TABLE graphs (
+    bundle_id TEXT NOT NULL REFERENCES records,
+    network TEXT NOT NULL,
+    graph BLOB NOT NULL,
+    PRIMARY KEY (bundle_id, network)
 );
 
 CREATE TABLE passes (
@@ -43,6 +49,7 @@ CREATE TABLE passes (
     speed_spread REAL NOT NULL,
     faults TEXT NOT NULL,
     features BLOB,  -- arrays are little-endian float32
+    signature BLOB,
     spectrum BLOB,
     rail_spectrum BLOB,  -- without joints and welds
     wavelength_mm REAL,
@@ -76,6 +83,7 @@ CREATE TABLE roughness (
     third_octaves_db BLOB NOT NULL,
     shortest_mm REAL NOT NULL,
     rough_features BLOB,
+    rough_signature BLOB,
     rough_wavelength_mm REAL,
     rough_prominence_db REAL
 );
@@ -91,12 +99,16 @@ CREATE TABLE derived (
     chi_pass REAL,
     chi REAL,
     corrugated INTEGER,
+    life_left_low REAL,
     life_left REAL,
-    forecast TEXT,  -- a JSON array, one CHI for each step ahead
+    life_left_high REAL,
+    forecast TEXT,  -- JSON: for each step ahead, the CHI between its low and high ends
     step_s REAL NOT NULL,
     days_to_limit_low REAL,
     days_to_limit REAL,
-    days_to_limit_high REAL
+    days_to_limit_high REAL,
+    days_from TEXT,
+    curve_days REAL  -- kept where the network gave the date too, so that the next one can be held against it
 );
 
 CREATE TABLE histories (
@@ -106,7 +118,9 @@ CREATE TABLE histories (
 );
 
 CREATE VIEW forecasts AS
-SELECT pass_id, step.key + 1 AS steps_ahead, time_s + (step.key + 1) * step_s AS time_s, step.value AS chi
+SELECT pass_id, step.key + 1 AS steps_ahead, time_s + (step.key + 1) * step_s AS time_s,
+    json_extract(step.value, '$[1]') AS chi, json_extract(step.value, '$[0]') AS chi_low,
+    json_extract(step.value, '$[2]') AS chi_high
 FROM derived JOIN passes ON passes.id = pass_id, json_each(forecast) AS step;
 
 -- How each run went.

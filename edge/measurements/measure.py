@@ -9,6 +9,7 @@ from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.features import extract_features
 from railedge.edge.measurements.fusion import correct_outliers, fuse
 from railedge.edge.measurements.rail_signal import rail_lines, sustained_bursts
+from railedge.edge.measurements.signature import sign
 from railedge.edge.passes.layout import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
@@ -27,6 +28,7 @@ class Shape:
 @dataclass(frozen=True)
 class Measurement:
     shape: Shape
+    signature: Array
     spectrum: Array | None  # (m/s²)² in each wavelength bin; None with no speed
     rail_spectrum: Array | None  # the same without joints and welds; None at a fixed site
 
@@ -35,22 +37,22 @@ def measure(
     waveform: Array, layout: PassLayout, ground_speed_mps: float | None
 ) -> tuple[Measurement, tuple[Array, float] | None]:
     """Also gives the rail's spectral lines, which are too many to log, for the roughness."""
-    vertical = waveform[layout.vertical]
-    signal = fuse(vertical)
+    signal, power = fuse(waveform[layout.vertical]), spectrum.power_spectrum(waveform)
+    signature = sign(waveform, power, layout)
     if not ground_speed_mps:
         shape = describe_shape(signal, _FEWEST_CYCLES, layout.points / spectrum.SAMPLES_PER_WAVE, None)
-        return Measurement(shape, None, None), None
+        return Measurement(shape, signature, None, None), None
     spacing_m = layout.spacing_mm / 1000 if layout.spacing_mm else ground_speed_mps / layout.rate_hz
     length_m = layout.points * spacing_m
     highest_per_m = min(layout.rate_hz / spectrum.SAMPLES_PER_WAVE / ground_speed_mps, 0.5 / spacing_m)
-    bins = spectrum.bin_power(spectrum.power_spectrum(vertical).mean(axis=0), length_m, highest_per_m)
+    bins = spectrum.bin_power(power[layout.vertical].mean(axis=0), length_m, highest_per_m)
     lowest, highest = length_m * 1000 / spectrum.LONGEST_MM, length_m * min(highest_per_m, 1000 / spectrum.SHORTEST_MM)
     if not layout.spacing_mm:
-        return Measurement(describe_shape(signal, lowest, highest, length_m), bins, None), None
+        return Measurement(describe_shape(signal, lowest, highest, length_m), signature, bins, None), None
     lines, share = rail_lines(signal, spacing_m)
     rail_bins = spectrum.bin_power(spectrum.line_power(lines, layout.points) / share, length_m, highest_per_m)
     shape = describe_shape(_keep_lines(signal, lowest, highest), lowest, highest, length_m)
-    return Measurement(shape, bins, rail_bins), (lines, share)
+    return Measurement(shape, signature, bins, rail_bins), (lines, share)
 
 
 def describe_shape(signal: Array, lowest: float, highest: float, length_m: float | None) -> Shape:

@@ -47,7 +47,7 @@ def line_power(lines: Array, points: int) -> Array:
 
 def bin_power(power: Array, length_m: float, highest_per_m: float) -> Array:
     """Mean square in each bin, or NaN where the sampling cannot support the bin."""
-    bins = np.diff(_power_below(power, BIN_EDGES * length_m))
+    bins = np.diff(power_below(power, BIN_EDGES * length_m))
     bins[(BIN_EDGES[1:] > highest_per_m * 1.000001) | (BIN_EDGES[:-1] * length_m < 1.5)] = np.nan
     return bins.astype(np.float32)
 
@@ -63,7 +63,7 @@ def find_peak(power: Array, lowest: float, highest: float) -> Peak | None:
         return None
     centres = lowest * 2 ** (np.arange(int(48 * np.log2(highest / lowest)) + 1) / 48)
     half_widths = np.maximum(0.06 * centres, 1.0)
-    inside = _power_below(power, centres + half_widths) - _power_below(power, centres - half_widths)
+    inside = power_below(power, centres + half_widths) - power_below(power, centres - half_widths)
     level = inside * centres / half_widths
     top = int(level.argmax())
     if not level[top] > 0:
@@ -77,5 +77,5 @@ def find_peak(power: Array, lowest: float, highest: float) -> Peak | None:
     return Peak(cycles, float(10 * np.log10(level[top] / max(around[len(around) // 2], 1e-6 * level[top]))))
 
 
-def _power_below(power: Array, cycles: Array) -> Array:
+def power_below(power: Array, cycles: Array) -> Array:
     return np.asarray(np.interp(cycles, np.arange(len(power)) + 0.5, np.cumsum(power)))

@@ -27,7 +27,7 @@ class Rules(Record):
 class Basis:
     rules: Rules
     bundle: Manifest | None = None
-    forecast: Callable[[Array], Array] | None = None
+    networks: Callable[[str, Array], Array] | None = None
 
     @cached_property
     def id(self) -> str:
@@ -44,4 +44,14 @@ class Basis:
     @property
     def step_s(self) -> float:
         """The trend network knows only the step that it was trained on."""
-        return self.bundle.trend.step_s if self.bundle and self.bundle.trend else self.rules.step_s
+        return self.bundle.trend.model.step_s if self.bundle and self.bundle.trend else self.rules.step_s
+
+    @cached_property
+    def has_other_limits(self) -> bool:
+        """A life ends at a limit, so a share that was learned under other limits is of another life."""
+        trained = self.bundle.life.model.limits if self.bundle and self.bundle.life else None
+        return bool(trained and self.limits_db and limit_levels(trained) != self.limits_db)
+
+    def run(self, network: str, example: Array) -> Array:
+        assert self.networks
+        return self.networks(network, example)

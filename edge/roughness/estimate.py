@@ -9,6 +9,7 @@ from scipy import fft, ndimage
 from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.measure import Measurement, Shape, describe_shape
 from railedge.edge.measurements.rail_signal import rail_lines
+from railedge.edge.measurements.signature import rescale
 from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, BIN_CENTRES, BIN_EDGES
 from railedge.edge.passes.layout import PassLayout
 from railedge.edge.roughness.response import SideResponse
@@ -19,6 +20,7 @@ DEPTH_WINDOWS_M = (0.15, 0.5, 1.5, 5.0)  # by band
 # Where the rail gives less than this share of a band, the rest's own scatter would be read as rail.
 _LEAST_RAIL_SHARE = 0.2
 _LEAST_KEPT = 0.05
+_ISO_3095_UM2 = iso_3095_um2(BIN_CENTRES)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Roughness:
     depth_um: Array
     third_octaves_db: Array  # re 1 µm, from 1,000 mm down to 10 mm
     shape: Shape | None  # of the profile weighted by the ISO 3095 curve; None if its band is unsupported
+    signature: Array | None  # weighted in the same way, and None with it
     shortest_mm: float
 
 
@@ -59,23 +62,27 @@ class Correction:
         profile = values * self._by_line(scale * np.nan_to_num(kept, nan=1.0))
         depth_um = _depths(profile, self.layout) if lines else np.full(len(BANDS_MM), np.nan)
         in_band = (BIN_CENTRES > 1000 / spectrum.LONGEST_MM) & (1000 / self.shortest_mm > BIN_CENTRES)
-        shape = None
+        shape = signature = None
         if np.isfinite(total[in_band]).all():
             signal = fft.irfft(
                 profile * _weighting(self.layout.points, self.layout.length_m, self.shortest_mm), self.layout.points
             )
             lowest, highest = self.layout.length_m * 1000 / np.array([spectrum.LONGEST_MM, self.shortest_mm])
             shape = describe_shape(signal / np.sqrt(share), lowest, highest, self.layout.length_m)
+        if shape and measurement.spectrum is not None:
+            weighted = np.where(in_band, measurement.spectrum * scale / _ISO_3095_UM2, 0)
+            signature = rescale(measurement.signature, self.layout.vertical, weighted)
         return Roughness(
             rms_um=np.sqrt(band_power).astype(np.float32),
             depth_um=np.where(np.isnan(band_power), np.nan, depth_um).astype(np.float32),
             third_octaves_db=(10 * np.log10(third_power)).astype(np.float32),
             shape=shape,
+            signature=signature,
             shortest_mm=self.shortest_mm,
         )
 
     def channels(self, waveform: Array) -> Array:
-        """Every channel, impacts included, weighted as the CHI's signal is: the life network's input."""
+        """Every channel, impacts included, weighted as the CHI's signal is, for a network that reads waveforms."""
         layout = self.layout
         lines, _ = rail_lines(waveform, layout.length_m / layout.points, with_impacts=True)
         scale = self._by_line(self._um2_per_accel)

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field
 
 from railedge.edge.config import Config
 from railedge.edge.health.chi_fit import ChiFit
 from railedge.edge.passes.layout import ANY_CAR
-from railedge.edge.predictions.steps import MAX_WINDOW
+from railedge.edge.predictions.life_memory import input_shape
+from railedge.edge.predictions.life_model import LifeModel
+from railedge.edge.predictions.trend_model import TrendModel
 from railedge.edge.roughness.response import Response
 from railedge.edge.stored import Record, VersionedRecord, read_record
 from railedge.firmware_bridge.blocks import Array
@@ -38,22 +40,35 @@ class NetworkEntry(Record):
     reference: StoredFile  # .npz of inputs, and of PyTorch's outputs for them
 
 
+class LifeEntry(NetworkEntry):
+    model: LifeModel
+
+
 class TrendEntry(NetworkEntry):
-    window: int = Field(ge=1, le=MAX_WINDOW)
-    horizon: PositiveInt
-    step_s: PositiveFloat
+    model: TrendModel
 
 
 class Manifest(VersionedRecord):
     version: int = 1
     domain: Domain
     chi: ChiFit
-    life: NetworkEntry | None = None
+    life: LifeEntry | None = None
     trend: TrendEntry | None = None
 
     @property
     def networks(self) -> dict[str, NetworkEntry]:
         return {name: entry for name, entry in (("life", self.life), ("trend", self.trend)) if entry}
+
+    @property
+    def reads_waveforms(self) -> bool:
+        return self.life is not None and self.life.model.input == "waveform"
+
+    def shapes(self, network: str) -> list[tuple[int, ...]]:
+        """Of one input and one output."""
+        if network == "trend" and self.trend:
+            return [(self.trend.model.window,), (self.trend.model.horizon,)]
+        channels, points = len(self.chi.rig.layout.axes), self.chi.rig.layout.points
+        return [(channels, points) if self.reads_waveforms else input_shape(channels), (1,)]
 
 
 @dataclass(frozen=True)
@@ -108,10 +123,9 @@ def load_bundle(folder: Path) -> Bundle:
             files[stored.name] = path.read_bytes()
             if StoredFile.of(stored.name, files[stored.name]).sha256 != stored.sha256:
                 raise RailedgeError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
-    bundle, layout, trend = Bundle(folder, manifest, files), manifest.chi.rig.layout, manifest.trend
-    shapes = {"life": [(len(layout.axes), layout.points), (1,)], "trend": trend and [(trend.window,), (trend.horizon,)]}
+    bundle = Bundle(folder, manifest, files)
     for name, entry in manifest.networks.items():
         is_own = all(graph.name.startswith(name) for graph in entry.graphs.values())
-        if not is_own or [array.shape[1:] for array in bundle.reference(name)] != shapes[name]:
+        if not is_own or [array.shape[1:] for array in bundle.reference(name)] != manifest.shapes(name):
             raise RailedgeError(f"{folder / MANIFEST} does not describe the bundle's {name} network. {_REMEDY}")
     return bundle

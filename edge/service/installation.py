@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from railedge.edge.calibration.calibration_file import Calibration, calibration_path
-from railedge.edge.predictions.basis import Rules
+from railedge.edge.predictions.basis import Basis, Rules
 from railedge.edge.runtimes.bundle import Bundle, load_bundle
 from railedge.edge.service.site import Site, load_site
 from railedge.firmware_bridge.errors import RailedgeError
@@ -32,8 +32,13 @@ class Installation:
                 "The forecast is on the bundle's CHI scale, not the calibration's, so it stays empty. "
                 f"To adopt the bundle's: railedge calibrate baseline --models {self.bundle.folder}"
             )
-        if manifest.trend and manifest.trend.step_s != rules.step_s:
-            notices.append(f"Steps are {manifest.trend.step_s:g} s long, as the trend network was trained.")
+        if manifest.trend and manifest.trend.model.step_s != rules.step_s:
+            notices.append(f"Steps are {manifest.trend.model.step_s:g} s long, as the trend network was trained.")
+        if manifest.life and manifest.life.model.limits and Basis(rules, manifest).has_other_limits:
+            notices.append(
+                f"life_left stays empty: the network learned lives that end at {manifest.life.model.limits}, and "
+                f"the config has {rules.limits}. Run `railedge recompute` on its training log, and train it again."
+            )
         return notices
 
 

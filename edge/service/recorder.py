@@ -4,7 +4,6 @@ import math
 import sqlite3
 import time
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from railedge.edge.log.derived import Deriver
@@ -15,7 +14,6 @@ from railedge.edge.passes.rail_pass import Pass
 from railedge.edge.predictions.assess import assess
 from railedge.edge.predictions.basis import Basis
 from railedge.edge.predictions.facts import PassFacts
-from railedge.edge.predictions.history import shape_for
 from railedge.edge.service.installation import Installation
 from railedge.firmware_bridge.blocks import Array
 
@@ -48,8 +46,11 @@ class Recorder:
         basis = None
         if networks:
             manifest = networks.bundle.manifest
-            self.facts.keep_record(manifest, networks.bundle.graph("trend") if manifest.trend else None)
-            basis = Basis(installation.rules, manifest, partial(networks.run, "trend"))
+            self.facts.keep_record(manifest)
+            for name in manifest.networks:
+                if name == "trend" or not manifest.reads_waveforms:
+                    self.facts.keep_graph(manifest.id, name, networks.bundle.graph(name))
+            basis = Basis(installation.rules, manifest, networks.run)
         self.deriver = Deriver(self.facts, installation.rules, waveforms, basis)
 
     def record(self, rail_pass: Pass, time_s: float, acquisition: Acquisition, timing: Timing) -> tuple[int, int]:
@@ -81,7 +82,7 @@ class Recorder:
 
     def _network_life(self, networks: "Networks", facts: PassFacts, waveform: Array | None) -> float | None:
         manifest = networks.bundle.manifest
-        if manifest.life is None or waveform is None or isinstance(shape_for(manifest.chi, facts), str):
+        if not manifest.reads_waveforms or waveform is None or isinstance(facts.shape_for(manifest.chi), str):
             return None
         if manifest.chi.shortest_mm and (response := facts.response_among(self._responses)):
             waveform = facts.correction(response).channels(waveform)
