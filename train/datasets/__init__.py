@@ -1,1 +1,1 @@
-"""Whole lives, read from logs and bearing folders."""
+"""Whole lives, read from logs, array files and bearing folders."""

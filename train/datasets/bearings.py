@@ -1,9 +1,8 @@
 """A PHM 2012 bearing folder as a life."""
 
+import re
 from pathlib import Path
 
-from railedge.edge.measurements.measure import measure
-from railedge.edge.passes.fixed import centre_window
 from railedge.edge.passes.layout import ANY_CAR, PassLayout, Rig
 from railedge.firmware_bridge.recordings import phm2012
 from railedge.train.datasets.life import Dataset, Life, Visit
@@ -17,13 +16,13 @@ _LAYOUT = PassLayout(
     axes=("vertical", "vertical"),
     mounts=("axle_box", "axle_box"),
 )
+_NAME = re.compile(r"Bearing(\d+)_\d+", re.IGNORECASE)
 
 
 def read_bearing(folder: Path) -> Dataset:
     """The folder's last file is taken for the end of life."""
-    snapshots, visits = phm2012.snapshots(folder), []
-    for snapshot in snapshots:
-        waveform = centre_window(snapshot.read())
-        visits.append(Visit(snapshot.age_s, "left", None, measure(waveform, _LAYOUT, None)[0].shape.features, waveform))
-    life = Life(folder.resolve().name, visits, start_s=0.0, end_s=snapshots[-1].age_s)
+    snapshots, name = phm2012.snapshots(folder), folder.resolve().name
+    visits = [Visit.at_fixed_site(snapshot.age_s, snapshot.read(), _LAYOUT) for snapshot in snapshots]
+    condition = match[1] if (match := _NAME.fullmatch(name)) else ""
+    life = Life(name, visits, start_s=0.0, end_s=snapshots[-1].age_s, condition=condition)
     return Dataset([life], Rig(car=ANY_CAR, layout=_LAYOUT), "bearings", phm2012.interval_s(snapshots))

@@ -5,20 +5,48 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from railedge.edge.health.chi_fit import ChiFit, is_within
-from railedge.edge.passes.layout import Rig
-from railedge.edge.predictions.steps import StepSeries
+from railedge.edge.config import Limits
+from railedge.edge.health.chi_fit import is_within
+from railedge.edge.measurements.measure import measure
+from railedge.edge.passes.fixed import centre_window
+from railedge.edge.passes.layout import PassLayout, Rig
+from railedge.edge.roughness.estimate import Roughness
 from railedge.edge.runtimes.bundle import Domain
+from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 
 
 @dataclass(frozen=True)
 class Visit:
     time_s: float
-    side: str
-    speed_mps: float | None
     features: Array
-    waveform: Array | None  # None where the store has thinned it
+    signature: Array
+    waveform: Array | None = None  # None where the store has thinned it, or no network needs it
+    side: str = "left"
+    speed_mps: float | None = None
+    direction: int = 0  # +1 forward, −1 in reverse, and 0 where it is unknown
+    roughness: Roughness | None = None
+    curve_days: float | None = None  # to the limit, by the growth curve
+
+    @classmethod
+    def at_fixed_site(cls, time_s: float, accel_ms2: Array, layout: PassLayout, direction: int = 0) -> "Visit":
+        """Measures sample × channel as the board would."""
+        waveform = centre_window(accel_ms2)
+        measurement = measure(waveform, layout, None)[0]
+        return cls(time_s, measurement.shape.features, measurement.signature, waveform, direction=direction)
+
+
+class Identity(Record):
+    """Recognises a life under another name, after it has grown, and in another car's log."""
+
+    content: str
+    place: str | None
+    first_s: float
+    last_s: float
+
+    def is_of(self, other: "Identity") -> bool:
+        overlaps = self.first_s <= other.last_s and other.first_s <= self.last_s
+        return self.content == other.content or (self.place is not None and self.place == other.place and overlaps)
 
 
 @dataclass(frozen=True)
@@ -27,41 +55,55 @@ class Life:
     visits: list[Visit]
     start_s: float | None  # None when the log began in mid-life
     end_s: float | None  # None when it is censored: ground early, or still going
+    limits: Limits | None = None  # if it was one of these that ended it
+    place: str | None = None  # on a real line
+    condition: str = ""
+    damage: str = ""
 
     @property
-    def key(self) -> str:
-        """Recognises the life under another name, and after it has grown."""
-        return hashlib.sha256(self.visits[0].features[:3].tobytes()).hexdigest()[:16]
+    def identity(self) -> Identity:
+        first, last = self.visits[0], self.visits[-1]
+        content = hashlib.sha256(first.features[:3].tobytes()).hexdigest()[:16]
+        first_s = first.time_s if self.start_s is None else self.start_s
+        return Identity(content=content, place=self.place, first_s=first_s, last_s=last.time_s)
 
     @property
-    def duration_s(self) -> float | None:
-        if self.start_s is None or self.end_s is None or self.end_s <= self.start_s:
-            return None
-        return self.end_s - self.start_s
+    def span_s(self) -> float:
+        """Its length, or the least that this can be if it is censored. 0 with no known start."""
+        over_s = self.visits[-1].time_s if self.end_s is None else self.end_s
+        return 0.0 if self.start_s is None else max(0.0, over_s - self.start_s)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.end_s is not None and self.span_s > 0
 
     @property
     def features(self) -> Array:
         return np.array([visit.features for visit in self.visits])
 
-    def labelled(self) -> list[tuple[Visit, float]]:
-        """Each visit with a waveform, and the share of life then left. Empty unless both ends are known."""
-        duration_s, end_s = self.duration_s, self.end_s
-        if duration_s is None or end_s is None:
-            return []
-        kept = [visit for visit in self.visits if visit.waveform is not None and visit.time_s <= end_s]
-        return [(visit, (end_s - visit.time_s) / duration_s) for visit in kept]
+    @property
+    def ages_s(self) -> Array:
+        assert self.start_s is not None
+        return np.array([visit.time_s - self.start_s for visit in self.visits])
 
-    def chi_windows(self, fit: ChiFit, step_s: float, window: int, horizon: int) -> tuple[Array, Array]:
-        """What the board would hold at the end of each step, and the CHI of the steps after it.
+    @property
+    def shares(self) -> Array:
+        """Of life left at each visit. For a censored life they are lower bounds."""
+        return 1 - self.ages_s / self.span_s
 
-        A later step that was never visited is NaN.
-        """
-        series, windows, by_step = StepSeries(), {}, {}
-        for visit in self.visits:
-            chi = series.add(visit.time_s, float(fit.distance(visit.features, visit.side)), step_s)
-            by_step[series.steps[-1]], windows[series.steps[-1]] = chi, series.window(window)
-        futures = [[by_step.get(step + ahead, np.nan) for ahead in range(1, horizon + 1)] for step in windows]
-        return np.array(list(windows.values())), np.array(futures, np.float32)
+
+def labelled(lives: list[Life], *, need_waveforms: bool = False) -> list[Life]:
+    """Those with a known start, each without the visits that came after its end."""
+    kept = []
+    for life in lives:
+        visits = [
+            visit
+            for visit in life.visits
+            if (life.end_s is None or visit.time_s <= life.end_s) and not (need_waveforms and visit.waveform is None)
+        ]
+        if visits and (life := replace(life, visits=visits)).span_s:
+            kept.append(life)
+    return kept
 
 
 @dataclass(frozen=True)
@@ -78,9 +120,13 @@ class Dataset:
         signal = f"roughness down to {self.shortest_mm:g} mm" if self.shortest_mm else "acceleration"
         return f"{self.domain}, {car}{signal}, steps of {self.step_s:g} s, {self.rig.layout}"
 
-    def within(self, speed_range_mps: tuple[float, float] | None) -> "Dataset":
-        lives = [
-            replace(life, visits=[visit for visit in life.visits if is_within(speed_range_mps, visit.speed_mps)])
-            for life in self.lives
-        ]
+    def of(self, lives: list[Life]) -> "Dataset":
         return replace(self, lives=[life for life in lives if life.visits])
+
+    def within(self, speeds_mps: tuple[float, float] | None) -> "Dataset":
+        return self.of(
+            [
+                replace(life, visits=[visit for visit in life.visits if is_within(speeds_mps, visit.speed_mps)])
+                for life in self.lives
+            ]
+        )

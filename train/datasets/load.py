@@ -1,6 +1,6 @@
-"""Any mix of logs and bearing folders as one data set."""
+"""Any mix of logs, array files and bearing folders as one data set."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,28 +9,33 @@ from railedge.edge.log.database import is_database
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.recordings import phm2012
+from railedge.train.datasets.arrays import SUFFIXES, read_arrays
 from railedge.train.datasets.bearings import read_bearing
-from railedge.train.datasets.life import Dataset
+from railedge.train.datasets.life import Dataset, Life
 from railedge.train.datasets.logs import read_log
 
 
-def load_dataset(paths: Sequence[Path]) -> Dataset:
-    sources = [source for path in paths for source in _sources(path)]
+def load_dataset(paths: Sequence[Path], interval_days: float | None = None, *, waveforms: bool = False) -> Dataset:
+    """A log's waveforms are large, and are read only on request."""
+    sources = list(dict.fromkeys(source for path in paths for source in _sources(path)))
     parts = []
     for source in sources:
         tell(f"Reading {source}")
-        parts.append(read_bearing(source) if source.is_dir() else read_log(source))
+        if source.is_dir():
+            parts.append(read_bearing(source))
+        elif source.suffix.lower() in SUFFIXES:
+            parts.append(read_arrays(source, interval_days))
+        else:
+            parts.append(read_log(source, with_waveforms=waveforms))
         if parts[-1].kind != parts[0].kind:
             raise RailedgeError(
                 f"{source} ({parts[-1].kind}) does not go with {sources[0]} ({parts[0].kind}). Train on them apart."
             )
-    # The same life given twice would count twice.
-    lives = {life.key: (source, life) for source, part in zip(sources, parts, strict=True) for life in part.lives}
-    uses = Counter(life.name for _, life in lives.values())
-    named = [
-        replace(life, name=f"{source}: {life.name}") if uses[life.name] > 1 else life for source, life in lives.values()
-    ]
-    return replace(parts[0], lives=named)
+    lives = _each_once([(source, life) for source, part in zip(sources, parts, strict=True) for life in part.lives])
+    uses = Counter(life.name for _, life in lives)
+    return parts[0].of(
+        [replace(life, name=f"{source}: {life.name}") if uses[life.name] > 1 else life for source, life in lives]
+    )
 
 
 def _sources(path: Path) -> list[Path]:
@@ -40,7 +45,37 @@ def _sources(path: Path) -> list[Path]:
         folders = [path, *sorted(child for child in path.iterdir() if child.is_dir())]
         if bearings := [folder for folder in folders if phm2012.snapshots(folder)]:
             return bearings
-        raise RailedgeError(f"{path} holds no acc_N.csv files. Give a log, or PHM 2012 bearing folders.")
-    if not is_database(path):
-        raise RailedgeError(f"{path} is not a log. Unpack an archive, or `railedge analyze` a recording, first.")
+        raise RailedgeError(f"{path} holds no acc_N.csv files. Give logs, array files or PHM 2012 bearing folders.")
+    if path.suffix.lower() not in SUFFIXES and not is_database(path):
+        raise RailedgeError(
+            f"{path} is not a log, nor an .npz or .mat file. Unpack an archive, or `railedge analyze` a recording."
+        )
     return [path]
+
+
+def _each_once(lives: list[tuple[Path, Life]]) -> list[tuple[Path, Life]]:
+    """A life that was given twice, or that two cars measured, must not fall on both sides of a split."""
+    groups: dict[str, list[tuple[Path, Life]]] = defaultdict(list)
+    for source, life in lives:
+        identity = life.identity
+        group = groups[life.place or identity.content]
+        same = [known for known in group if identity.is_of(known[1].identity)]
+        for _, known in same:
+            life = _joined(known, life)
+        group[:] = [*(known for known in group if not any(known is each for each in same)), (source, life)]
+    return [each for group in groups.values() for each in group]
+
+
+def _joined(one: Life, other: Life) -> Life:
+    if one.place is None:
+        return max(one, other, key=lambda life: len(life.visits))
+    visits = sorted({v.features.tobytes(): v for v in one.visits + other.visits}.values(), key=lambda v: v.time_s)
+    starts_s = {life.start_s for life in (one, other) if life.start_s is not None}
+    start_s = max(starts_s, default=None)
+    if len(starts_s) > 1 or (start_s is not None and visits[0].time_s < start_s):
+        raise RailedgeError(
+            f"two logs disagree on when {one.place} was ground or renewed. Enter the same marks in each with "
+            "`railedge mark`."
+        )
+    ended = min((life for life in (one, other) if life.end_s is not None), key=lambda x: x.end_s or 0, default=one)
+    return replace(ended, visits=visits, start_s=start_s)

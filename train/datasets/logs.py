@@ -11,19 +11,23 @@ from railedge.edge.log.database import open_log
 from railedge.edge.log.facts import FactStore
 from railedge.edge.log.waveforms import WaveformStore, existing_waveforms
 from railedge.edge.passes.layout import Rig
+from railedge.edge.predictions.basis import Rules
 from railedge.edge.predictions.facts import PassFacts
 from railedge.edge.roughness.response import Response
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import Dataset, Life, Visit
 
-_LIVES = "SELECT pass_id, life, life_ended FROM derived JOIN passes ON id = pass_id WHERE segment_id = ?"
+_LIVES = """
+SELECT pass_id, life, life_ended, curve_days, rules_id, direction FROM derived JOIN passes ON id = pass_id
+WHERE segment_id = ?
+"""
 _KINDS = """
 SELECT rig_id, simulated, step_s, shortest_mm, max(id) FROM passes JOIN derived ON derived.pass_id = id
 LEFT JOIN roughness ON roughness.pass_id = id WHERE features IS NOT NULL GROUP BY 1, 2, 4 ORDER BY count(*) DESC
 """
 
 
-def read_log(path: Path) -> Dataset:
+def read_log(path: Path, *, with_waveforms: bool) -> Dataset:
     with closing(open_log(path)) as db, existing_waveforms(path) as waveforms:
         db.execute("BEGIN")  # one view of a log that a daemon may be writing
         kinds = db.execute(_KINDS).fetchall()
@@ -31,7 +35,7 @@ def read_log(path: Path) -> Dataset:
             cause = "mixes different sensors, or real and simulated track" if kinds else "holds no measured pass"
             raise RailedgeError(f"{path} {cause}. Train on a log of one car on one kind of track.")
         rig_id, simulated, step_s, shortest_mm, _ = kinds[0]
-        reader = _Reader(FactStore(db), waveforms, shortest_mm)
+        reader = _Reader(FactStore(db), waveforms if with_waveforms else None, shortest_mm, bool(simulated))
         segments = db.execute("SELECT * FROM segments ORDER BY line, start_m, rail").fetchall()
         lives, rig = [life for segment in segments for life in reader.lives(segment)], reader.facts.record(rig_id, Rig)
     return Dataset(
@@ -44,6 +48,7 @@ class _Reader:
     facts: FactStore
     waveforms: WaveformStore | None
     shortest_mm: float | None
+    is_simulated: bool
 
     def lives(self, segment: sqlite3.Row) -> Iterator[Life]:
         derived = {row["pass_id"]: row for row in self.facts.db.execute(_LIVES, (segment["id"],))}
@@ -51,7 +56,7 @@ class _Reader:
         renewals_s = [mark.time_s for mark in marks if mark.kind != "failed"]
         for number in dict.fromkeys(derived[key]["life"] for key in everything):
             passes = {key: facts for key, facts in everything.items() if derived[key]["life"] == number}
-            visits = [visit for key, facts in passes.items() if (visit := self._visit(key, facts))]
+            visits = [visit for key, facts in passes.items() if (visit := self._visit(derived[key], facts))]
             if not visits:
                 continue
             first_s, last_s = (pick(facts.time_s for facts in passes.values()) for pick in (min, max))
@@ -62,14 +67,20 @@ class _Reader:
             over_s = min((time_s for time_s in later_s if time_s > last_s), default=math.inf)
             ends_s = [facts.time_s for key, facts in passes.items() if derived[key]["life_ended"]]
             ends_s += [mark.time_s for mark in marks if mark.kind == "failed" and first_s <= mark.time_s <= over_s]
-            name = f"{segment['line']} {segment['start_m']:g} m {segment['rail']}, life {number}"
-            yield Life(name, visits, start_s, min(ends_s, default=None))
+            end_s = min(ends_s, default=None)
+            at_limit = (derived[key] for key, facts in passes.items() if facts.time_s == end_s)
+            rules_id = next((row["rules_id"] for row in at_limit if row["curve_days"] == 0), None)
+            limits = self.facts.record(rules_id, Rules).limits if rules_id else None
+            place = f"{segment['line']} {segment['start_m']:.10g} m {segment['rail']}"
+            # Simulated lines share a name, and are not the same rail.
+            yield Life(f"{place}, life {number}", visits, start_s, end_s, limits, None if self.is_simulated else place)
 
-    def _visit(self, pass_id: int, facts: PassFacts) -> Visit | None:
-        shape = facts.shape(self.shortest_mm)
-        if shape is None or facts.car_changed:
+    def _visit(self, derived: sqlite3.Row, facts: PassFacts) -> Visit | None:
+        shape, signature = facts.shape(self.shortest_mm), facts.signature(self.shortest_mm)
+        if shape is None or signature is None or facts.car_changed or facts.faults:
             return None
-        waveform = self.waveforms.get(pass_id, facts.time_s) if self.waveforms else None
+        waveform = self.waveforms.get(derived["pass_id"], facts.time_s) if self.waveforms else None
         if waveform is not None and self.shortest_mm and facts.response_id:
             waveform = facts.correction(self.facts.record(facts.response_id, Response)).channels(waveform)
-        return Visit(facts.time_s, facts.side, facts.ground_speed_mps, shape.features, waveform)
+        known = (facts.side, facts.ground_speed_mps, derived["direction"], facts.roughness, derived["curve_days"])
+        return Visit(facts.time_s, shape.features, signature, waveform, *known)

@@ -1,33 +1,44 @@
-"""Trained networks on disk: tensors and one JSON text, which load with `weights_only`."""
+"""Trained models on disk: tensors and one JSON text, which load with `weights_only`."""
 
-import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
+from railedge.edge.predictions.life_model import Curve, LifeModel
+from railedge.edge.predictions.trend_model import TrendModel
 from railedge.edge.stored import VersionedRecord, parse_record, replacing
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
-from railedge.train.fitting.chi import ChiCheckpoint
-from railedge.train.networks.life import LifeNetwork, LifeSettings
-from railedge.train.networks.trend import TrendNetwork, TrendSettings
+from railedge.train.datasets.life import Identity
+from railedge.train.fitting.chi import ChiCheckpoint, load_chi
+from railedge.train.fitting.progress import UNLOADABLE
+from railedge.train.networks.ensemble import Ensemble
+from railedge.train.networks.life import LifeNetwork, LifeScaling
+from railedge.train.networks.trend import TrendNetwork, TrendScales
+from railedge.train.settings import LifeSettings, TrendSettings
+
+_REFERENCE_EXAMPLES = 8
 
 
 class _Notes(VersionedRecord):
     version: int = 1
-    lives: tuple[str, ...]
+    lives: tuple[Identity, ...]
     serves: str  # the id of what the network was trained against
 
 
 class LifeNotes(_Notes):
     settings: LifeSettings
-    durations_s: tuple[float, ...]  # of the training lives, for the age-alone baseline
+    shape: tuple[int, int]
+    model: LifeModel
+    age_alone: Curve  # the baseline
 
     def build(self) -> nn.Module:
-        return LifeNetwork(self.settings)
+        members = (LifeNetwork(self.settings, *self.shape) for _ in range(self.settings.members))
+        return nn.Sequential(LifeScaling(self.settings, self.shape[0]), Ensemble(members))
 
     @staticmethod
     def needs(chi: ChiCheckpoint) -> str:
@@ -36,10 +47,11 @@ class LifeNotes(_Notes):
 
 class TrendNotes(_Notes):
     settings: TrendSettings
-    step_s: float
+    scales: TrendScales
+    model: TrendModel
 
     def build(self) -> nn.Module:
-        return TrendNetwork(self.settings)
+        return Ensemble(TrendNetwork(self.settings, self.scales) for _ in range(self.settings.members))
 
     @staticmethod
     def needs(chi: ChiCheckpoint) -> str:
@@ -66,7 +78,24 @@ class Checkpoint(Generic[Notes]):
             torch.save(content, file)
 
 
-def load_checkpoint(folder: Path, kind: type[Notes], chi: ChiCheckpoint) -> Checkpoint[Notes] | None:
+@dataclass(frozen=True)
+class Models:
+    chi: ChiCheckpoint
+    life: Checkpoint[LifeNotes] | None
+    trend: Checkpoint[TrendNotes] | None
+
+
+def reference_examples(parts: list[Array]) -> Array:
+    rows = [row for part in parts for row in part]
+    return np.array([rows[index] for index in np.linspace(0, len(rows) - 1, _REFERENCE_EXAMPLES).astype(int)])
+
+
+def load_models(folder: Path) -> Models:
+    chi = load_chi(folder)
+    return Models(chi, _load(folder, LifeNotes, chi), _load(folder, TrendNotes, chi))
+
+
+def _load(folder: Path, kind: type[Notes], chi: ChiCheckpoint) -> Checkpoint[Notes] | None:
     path, remedy = folder / f"{_COMMANDS[kind]}.pt", f"Run `railedge train {_COMMANDS[kind]}` again."
     if not path.exists():
         return None
@@ -76,7 +105,7 @@ def load_checkpoint(folder: Path, kind: type[Notes], chi: ChiCheckpoint) -> Chec
         network = notes.build()
         network.load_state_dict(content["weights"])
         examples = content["examples"].numpy()
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, OSError):
+    except UNLOADABLE:
         raise RailedgeError(f"{path} is damaged, or is no railedge checkpoint. {remedy}") from None
     if notes.serves != kind.needs(chi):
         raise RailedgeError(f"{path} was trained before the CHI was fitted anew. {remedy}")

@@ -9,7 +9,7 @@ from railedge.edge.runtimes.bundle import Domain
 from railedge.edge.stored import VersionedRecord, read_record, write_record
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
-from railedge.train.datasets.life import Dataset
+from railedge.train.datasets.life import Dataset, Identity
 from railedge.train.fitting.screening import Scores, screen
 
 CHI_FILE = "chi.json"
@@ -22,7 +22,7 @@ class ChiCheckpoint(VersionedRecord):
     domain: Domain
     fit: ChiFit
     scores: dict[str, Scores]
-    lives: tuple[str, ...]
+    lives: tuple[Identity, ...]
 
     def select(self, dataset: Dataset) -> Dataset:
         """The passes that this fit, and the networks beside it, can serve."""
@@ -36,7 +36,7 @@ class ChiCheckpoint(VersionedRecord):
         return dataset.within(self.fit.speed_range_mps)
 
 
-def train_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
+def make_chi(dataset: Dataset) -> ChiCheckpoint:
     speeds = usual_speed_range([visit.speed_mps for life in dataset.lives for visit in life.visits])
     speeds = None if dataset.shortest_mm else speeds
     lives = [life for life in dataset.within(speeds).lives if life.start_s is not None]
@@ -58,7 +58,11 @@ def train_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
         dataset.shortest_mm,
         np.concatenate([life.features for life in worn]),
     )
-    checkpoint = ChiCheckpoint(domain=dataset.domain, fit=fit, scores=scores, lives=tuple(life.key for life in lives))
+    return ChiCheckpoint(domain=dataset.domain, fit=fit, scores=scores, lives=tuple(life.identity for life in lives))
+
+
+def train_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
+    checkpoint = make_chi(dataset)
     folder.mkdir(parents=True, exist_ok=True)
     write_record(folder / CHI_FILE, checkpoint)
     return checkpoint

@@ -20,6 +20,11 @@ class Scores(Record):
     def combined(self) -> float:
         return (self.monotonicity + abs(self.spearman) + self.robustness) / 3
 
+    @property
+    def row(self) -> tuple[float, float, float, float]:
+        """M, S, R and C."""
+        return self.monotonicity, abs(self.spearman), self.robustness, self.combined
+
 
 def score(lives: list[Array]) -> Scores:
     """The mean over lives. A series that rises in some and falls in others has no correlation."""

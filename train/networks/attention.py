@@ -10,12 +10,10 @@ class SelfAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
-        self.scale = width**-0.5
 
     def forward(self, steps: Tensor) -> Tensor:
-        scores = self.query(steps) @ self.key(steps).transpose(1, 2) * self.scale
-        attended: Tensor = scores.softmax(dim=-1) @ self.value(steps)
-        return attended
+        heads = (part(steps)[:, None] for part in (self.query, self.key, self.value))
+        return nn.functional.scaled_dot_product_attention(*heads)[:, 0]
 
 
 def position_code(steps: int, width: int) -> Tensor:

@@ -1,49 +1,74 @@
-"""CNN-BiLSTM-RSA: a pass's stacked channels to the share of life that is left."""
+"""CNN-BiLSTM-RSA and its comparisons: channel × point to the share of life that is left.
+
+The points are a pass's samples, as in the paper, or the memories of a life's signatures.
+"""
 
 import math
 
 import torch
 from torch import Tensor, nn
 
-from railedge.edge.stored import Record
+from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.networks.attention import SelfAttention, position_code
-
-
-class LifeSettings(Record):
-    channels: int
-    points: int
-    scales_ms2: tuple[float, ...]  # frozen from the training data: a pass's own would hide its growth
-    # The paper pools once, by 2. The steps left for the BiLSTM set nearly all of the cost.
-    pooling: tuple[int, ...] = (4, 4, 4)
-    filters: int = 32
-    kernel: int = 3
-    hidden: int = 32
-    dropout: float = 0.2
+from railedge.train.settings import LifeSettings
 
 
 class LifeNetwork(nn.Module):
-    scales: Tensor
     positions: Tensor
 
-    def __init__(self, settings: LifeSettings) -> None:
+    def __init__(self, settings: LifeSettings, channels: int, points: int) -> None:
         super().__init__()
-        width, steps = 2 * settings.hidden, settings.points // math.prod(settings.pooling)
-        self.register_buffer("scales", torch.tensor(settings.scales_ms2)[:, None], persistent=False)
-        self.register_buffer("positions", position_code(steps, width), persistent=False)
+        self.settings, self.stride = settings, math.prod(settings.pooling)
+        self.steps, width = points // self.stride, channels
+        if not self.steps:
+            raise RailedgeError(f"pooling by {self.stride} leaves nothing of {points} points. Pool less.")
         self.convolutions = nn.Sequential()
-        for depth, pool in enumerate(settings.pooling):
-            inputs = settings.filters if depth else settings.channels
-            self.convolutions.append(nn.Conv1d(inputs, settings.filters, settings.kernel, padding=settings.kernel // 2))
+        for pool in settings.pooling if settings.convolution else ():
+            self.convolutions.append(nn.Conv1d(width, settings.filters, settings.kernel, padding=settings.kernel // 2))
             # The paper's ReLU comes first. The two commute, and this order has fewer values to rectify.
-            self.convolutions.extend([nn.MaxPool1d(pool), nn.ReLU()])
-        self.recurrent = nn.LSTM(settings.filters, settings.hidden, batch_first=True, bidirectional=True)
-        self.attention = SelfAttention(width)
-        self.normalise = nn.BatchNorm1d(width)
+            self.convolutions.extend([nn.MaxPool1d(pool) if pool > 1 else nn.Identity(), nn.ReLU()])
+            width = settings.filters
+        width *= 1 if settings.convolution else self.stride
+        self.thin = nn.Dropout(settings.dropout * (settings.input == "history"))
+        if settings.recurrent != "none":
+            both_ways = settings.recurrent == "bilstm"
+            self.recurrent = nn.LSTM(width, settings.hidden, batch_first=True, bidirectional=both_ways)
+            width = settings.hidden * (1 + both_ways)
+        if settings.attention != "none":
+            self.register_buffer("positions", position_code(self.steps, width), persistent=False)
+            self.attention, self.normalise = SelfAttention(width), nn.BatchNorm1d(width)
         self.head = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(width, 1), nn.Sigmoid())
 
-    def forward(self, accel_ms2: Tensor) -> Tensor:
-        steps = self.recurrent(self.convolutions(accel_ms2 / self.scales).transpose(1, 2))[0] + self.positions
-        residual = self.normalise((self.attention(steps) + steps).transpose(1, 2))
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.settings.convolution:
+            steps = self.convolutions(inputs).transpose(1, 2)
+        else:  # each step takes as many samples as pooling would have covered
+            steps = inputs[..., : self.steps * self.stride].transpose(1, 2).reshape(len(inputs), self.steps, -1)
+        steps = self.thin(steps)
+        if self.settings.recurrent != "none":
+            steps = self.recurrent(steps)[0]
+        if self.settings.attention != "none":
+            steps = steps + self.positions
+            attended = self.attention(steps) + steps if self.settings.attention == "residual" else self.attention(steps)
+            steps = self.normalise(attended.transpose(1, 2)).transpose(1, 2)
         # A mean, because damage says the same wherever in the segment it lies.
-        life_left: Tensor = self.head(residual.mean(dim=2))
+        life_left: Tensor = self.head(steps.mean(dim=1))
         return life_left
+
+
+class LifeScaling(nn.Module):
+    """Frozen from the training data, because a pass's own scale would hide its growth."""
+
+    centres: Tensor
+    gains: Tensor  # 0 for an input that is not used
+
+    def __init__(self, settings: LifeSettings, channels: int) -> None:
+        super().__init__()
+        self.compress = settings.input == "history"
+        self.register_buffer("centres", torch.zeros(channels, 1))
+        self.register_buffer("gains", torch.ones(channels, 1))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        scaled = (inputs - self.centres) * self.gains
+        # The last hours of a life would otherwise drown the small changes of all the rest.
+        return (scaled.abs() + 1).log() * scaled.sign() if self.compress else scaled

@@ -1,25 +1,23 @@
-"""SA-BiTCN-BiGRU: the CHI of the latest steps to that of the next ones.
+"""SA-BiTCN-BiGRU and the ladder below it: the CHI of the latest steps to that of the next ones.
 
 Both directions run within the window of past values, so no input lies after the forecast's origin.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
-from railedge.edge.stored import Record
 from railedge.train.networks.attention import SelfAttention
+from railedge.train.settings import TrendSettings
 
 
-class TrendSettings(Record):
-    level_scale: float
-    change_scale: float
-    window: int = 16
-    horizon: int = 10
-    filters: int = 16
-    kernel: int = 3
-    blocks: int = 3
-    hidden: int = 16
-    dropout: float = 0.1
+class TrendScales(NamedTuple):
+    """Of the training data."""
+
+    centre: float
+    level: float
+    change: float
 
 
 class _ResidualBlock(nn.Module):
@@ -46,30 +44,44 @@ class _ResidualBlock(nn.Module):
 
 
 def _tcn(settings: TrendSettings) -> nn.Sequential:
-    return nn.Sequential(
-        *(_ResidualBlock(settings.filters if depth else 2, settings, 2**depth) for depth in range(settings.blocks))
-    )
+    widths = [1 + settings.relative] + [settings.filters] * (settings.blocks - 1)
+    return nn.Sequential(*(_ResidualBlock(width, settings, 2**depth) for depth, width in enumerate(widths)))
 
 
 class TrendNetwork(nn.Module):
-    """It predicts the change from the last value, and so starts training as the naive forecast."""
-
-    def __init__(self, settings: TrendSettings) -> None:
+    def __init__(self, settings: TrendSettings, scales: TrendScales) -> None:
         super().__init__()
-        self.settings, width = settings, 2 * settings.hidden
-        self.onward, self.backward = _tcn(settings), _tcn(settings)
-        self.recurrent = nn.GRU(2 * settings.filters, settings.hidden, batch_first=True, bidirectional=True)
-        self.activation = nn.Sequential(nn.LeakyReLU(), nn.Dropout(settings.dropout))
-        self.attention = SelfAttention(width)
+        self.settings, self.scales, ways = settings, scales, 1 + settings.bidirectional
+        self.onward, width = _tcn(settings), ways * settings.filters
+        if settings.bidirectional:
+            self.backward = _tcn(settings)
+        self.pool = nn.AvgPool1d(settings.pooling) if settings.pooling > 1 else nn.Identity()
+        if settings.recurrent:
+            self.recurrent = nn.GRU(width, settings.hidden, batch_first=True, bidirectional=settings.bidirectional)
+            self.activation, width = nn.Sequential(nn.LeakyReLU(), nn.Dropout(settings.dropout)), ways * settings.hidden
+        if settings.attention:
+            self.attention = SelfAttention(width)
         output = nn.Linear(width, settings.horizon)
-        nn.init.zeros_(output.weight)
-        nn.init.zeros_(output.bias)
         self.head = nn.Sequential(nn.Linear(width, width), nn.LeakyReLU(), output)
+        if settings.relative:
+            # Smoothing leaves a pattern in the last few values, which pooling would blur.
+            self.direct = nn.Linear(settings.window, settings.horizon, bias=False)
+            for parameter in (*output.parameters(), self.direct.weight):
+                nn.init.zeros_(parameter)
 
     def forward(self, chi: Tensor) -> Tensor:
-        last = chi[:, -1:]
-        inputs = torch.stack([chi / self.settings.level_scale, (chi - last) / self.settings.change_scale], dim=1)
-        local = torch.cat([self.onward(inputs), self.backward(inputs.flip(2)).flip(2)], dim=1)
-        steps = self.activation(self.recurrent(local.transpose(1, 2))[0])
-        forecast: Tensor = last + self.head((self.attention(steps) + steps)[:, -1]) * self.settings.change_scale
-        return forecast.clamp(min=0) if not self.training else forecast
+        settings, scales, last = self.settings, self.scales, chi[:, -1:]
+        level, change = (chi - scales.centre) / scales.level, (chi - last) / scales.change
+        inputs = torch.stack([level, change], dim=1) if settings.relative else level[:, None]
+        local = self.onward(inputs)
+        if settings.bidirectional:
+            local = torch.cat([local, self.backward(inputs.flip(2)).flip(2)], dim=1)
+        steps = self.pool(local).transpose(1, 2)
+        if settings.recurrent:
+            steps = self.activation(self.recurrent(steps)[0])
+        if settings.attention:
+            steps = self.attention(steps) + steps
+        outputs = self.head(steps[:, -1])
+        origin, unit = (last, scales.change) if settings.relative else (scales.centre, scales.level)
+        forecast: Tensor = origin + unit * (outputs + self.direct(change) if settings.relative else outputs)
+        return forecast

@@ -1,0 +1,46 @@
+"""Training into a folder of checkpoints, and the settings that `tune` leaves there."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from railedge.edge.stored import replace_file
+from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.settings_file import read_settings
+from railedge.train.datasets.life import Dataset
+from railedge.train.fitting.chi import ensure_chi
+from railedge.train.fitting.life import fit_life
+from railedge.train.fitting.progress import Progress
+from railedge.train.fitting.trend import fit_trend
+from railedge.train.settings import COMMANDS, LifeSettings, Settings, TrendSettings, changed, parse_assignments, preset
+
+
+def train_into(folder: Path, dataset: Dataset, settings: LifeSettings | TrendSettings, seed: int) -> None:
+    chi, progress = ensure_chi(dataset, folder), Progress(folder / f".{COMMANDS[type(settings)]}-unfinished")
+    if isinstance(settings, LifeSettings):
+        fit_life(dataset, chi, settings, seed, progress).save(folder)
+    else:
+        fit_trend(dataset, chi, settings, seed, progress).save(folder)
+    progress.discard()
+
+
+def choose_settings(
+    kind: type[Settings], folder: Path | None, name: str | None, epochs: int | None, assignments: Sequence[str]
+) -> Settings:
+    """A named preset, or else the folder's tuned settings, or else the default. Then the user's changes."""
+    if name is None and folder and _tuned_path(folder, kind).exists():
+        tell(f"Using the settings in {_tuned_path(folder, kind)}.")
+        settings = read_settings(_tuned_path(folder, kind), kind)
+    else:
+        settings = preset(kind, name or "default")
+    return changed(settings, **({"epochs": epochs} if epochs else {}) | parse_assignments(assignments))
+
+
+def save_tuned(folder: Path, settings: Settings) -> Path:
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.model_dump(exclude_none=True).items())
+    replace_file(_tuned_path(folder, type(settings)), "".join(lines).encode())
+    return _tuned_path(folder, type(settings))
+
+
+def _tuned_path(folder: Path, kind: type[Settings]) -> Path:
+    return folder / f"{COMMANDS[kind]}.toml"

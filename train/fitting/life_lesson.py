@@ -1,0 +1,97 @@
+"""What the life network learns from its examples: their scaling, their weights and the loss."""
+
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from railedge.edge.measurements.signature import BANDS
+from railedge.edge.passes.layout import PassLayout
+from railedge.edge.predictions.life_memory import AGE_ROWS, VALUES
+from railedge.firmware_bridge.blocks import Array
+from railedge.train.fitting.life_examples import View
+from railedge.train.fitting.loop import Lesson, predict
+from railedge.train.networks.life import LifeNetwork, LifeScaling
+from railedge.train.settings import LifeSettings
+
+_BATCHES_PER_LIFE, _BATCHES = 50, (300, 2000)
+_SHARE_SCATTER = 0.15
+_LEAST_SPREAD = 0.2  # of a logarithm, so that a value which barely moves is not magnified
+_CHANGE_GAIN, _AGE_GAIN = 5.0, 3.0
+_INPUT_DROPOUT = 0.1
+
+
+def fit_scaling(views: list[View], settings: LifeSettings) -> LifeScaling:
+    inputs = np.concatenate([view.inputs for view in views if not view.is_joined and not view.is_stretched])
+    scaling = LifeScaling(settings, inputs.shape[1])
+    if settings.input == "waveform":
+        scaling.gains[:, 0] = torch.tensor(1 / np.median([each.std(axis=1) for each in inputs], axis=0))
+        return scaling
+    # Changes and levels, by channel and value.
+    values = inputs[:, :-AGE_ROWS].reshape(len(inputs), 2, -1, VALUES, inputs.shape[2])
+    centres = values.mean(axis=(0, 4)) * np.array([0, 1])[:, None, None]
+    spreads = np.sqrt(np.square(values - centres[..., None]).mean(axis=(0, 4))).clip(_LEAST_SPREAD)
+    gains = 1 / spreads
+    gains[0] *= _CHANGE_GAIN * settings.changes
+    gains[1, :, :BANDS] *= settings.spectrum
+    scaling.centres[:-AGE_ROWS, 0] = torch.tensor(centres.ravel())
+    scaling.gains[:, 0] = torch.tensor(np.append(gains, [_AGE_GAIN * settings.age] * AGE_ROWS))
+    return scaling
+
+
+def life_lesson(
+    views: list[View], scaling: LifeScaling, settings: LifeSettings, layout: PassLayout, typical_s: float
+) -> Lesson:
+    inputs = predict(scaling, np.concatenate([view.inputs for view in views]))
+    shares = np.concatenate([view.life.shares for view in views], dtype=np.float32)
+    is_exact = np.concatenate([np.full(len(view.inputs), view.life.is_whole) for view in views])
+    # Each life counts once, however long it is. A censored one counts by how much of a life it shows.
+    counts = (1.0 if view.life.is_whole else min(1.0, view.life.span_s / typical_s) for view in views)
+    weights = [np.full(len(view.inputs), count / len(view.inputs)) for view, count in zip(views, counts, strict=True)]
+    lives = {view.number: view.life for view in reversed(views)}.values()
+    is_history = settings.input == "history"
+    return Lesson(
+        build=partial(LifeNetwork, settings, *inputs.shape[1:]),
+        loss=partial(_loss_on_histories, settings, _row_orders(layout)) if is_history else _loss,
+        arrays=(inputs, shares, is_exact),
+        recipe=settings,
+        passes=sum(len(life.visits) for life in lives),
+        default_batches=int(np.clip(_BATCHES_PER_LIFE * sum(life.is_whole for life in lives), *_BATCHES)),
+        weights=np.concatenate(weights) if is_history else None,
+    )
+
+
+def censored_loss(outputs: Tensor, shares: Tensor, is_exact: Tensor) -> Tensor:
+    """The squared error, and Tobin's likelihood, on the same scale, where the share is only a lower bound."""
+    errors = outputs - shares
+    bounded = -2 * _SHARE_SCATTER**2 * torch.special.log_ndtr(errors / _SHARE_SCATTER)
+    return torch.where(is_exact, errors.square(), bounded)
+
+
+def _loss(network: nn.Module, inputs: Tensor, shares: Tensor, is_exact: Tensor) -> Tensor:
+    return censored_loss(network(inputs)[:, 0], shares, is_exact).mean()
+
+
+def _loss_on_histories(
+    settings: LifeSettings, row_orders: Array, network: nn.Module, inputs: Tensor, *labels: Tensor
+) -> Tensor:
+    if settings.augment:
+        orders = torch.from_numpy(row_orders)[torch.randint(len(row_orders), (len(inputs),))].to(inputs.device)
+        inputs = inputs.gather(1, orders[..., None].expand_as(inputs))
+        inputs[:, :-AGE_ROWS] = nn.functional.dropout(inputs[:, :-AGE_ROWS], _INPUT_DROPOUT)
+    inputs[::2, -AGE_ROWS:] = 0  # one network serves with an age and without
+    return _loss(network, inputs, *labels)
+
+
+def _row_orders(layout: PassLayout) -> Array:
+    """The input's rows as they are, and with each two sensors of one kind swapped."""
+    kinds = list(zip(layout.axes, layout.mounts or layout.axes, strict=True))
+    rows = np.arange(2 * len(kinds) * VALUES).reshape(2, len(kinds), -1)
+    orders = [rows]
+    for one, other in combinations(range(len(kinds)), 2):
+        if kinds[one] == kinds[other]:
+            orders.append(rows.copy())
+            orders[-1][:, [one, other]] = rows[:, [other, one]]
+    return np.array([np.append(order, rows.size + np.arange(AGE_ROWS)) for order in orders])

@@ -1,0 +1,130 @@
+"""Training the trend model. Any life will do, whether or not its ends are known."""
+
+from functools import partial
+from itertools import product
+
+import numpy as np
+from torch import Tensor, nn
+
+from railedge.edge.predictions.trend_model import DampedTrend, TrendModel
+from railedge.firmware_bridge.blocks import Array
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.train.datasets.life import Dataset
+from railedge.train.fitting.checkpoints import Checkpoint, TrendNotes, reference_examples
+from railedge.train.fitting.chi import ChiCheckpoint
+from railedge.train.fitting.folds import assign_folds
+from railedge.train.fitting.loop import Lesson, fit_ensemble, fit_folds, predict
+from railedge.train.fitting.progress import Progress
+from railedge.train.fitting.quantiles import INTERVAL, weighted_quantiles
+from railedge.train.fitting.trend_examples import Origins, origins_of
+from railedge.train.networks.trend import TrendNetwork, TrendScales
+from railedge.train.settings import TrendSettings
+
+_FEWEST_EXAMPLES = 20
+_FEWEST_FOR_INTERVALS = 2
+_BATCHES_PER_LIFE, _BATCHES = 20, (300, 1500)
+_SPANS, _DAMPINGS = (1, 2, 4, 7, 12, 16, 23, 31), (0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 1)
+_HEADROOM = 2.0
+_PRIOR_TRUST, _PRIOR_LIVES = 0.75, 6  # a few lives are a noisy judge
+
+
+def fit_trend(
+    dataset: Dataset, chi: ChiCheckpoint, settings: TrendSettings, seed: int, progress: Progress | None = None
+) -> Checkpoint[TrendNotes]:
+    origins = origins_of(chi.select(dataset).lives, chi.fit, dataset.step_s, settings)
+    return fit_on_origins(origins, chi, dataset.step_s, settings, seed, progress)
+
+
+def fit_on_origins(
+    origins: list[Origins],
+    chi: ChiCheckpoint,
+    step_s: float,
+    settings: TrendSettings,
+    seed: int,
+    progress: Progress | None = None,
+) -> Checkpoint[TrendNotes]:
+    progress, origins = progress or Progress(), [each for each in origins if len(each.steps)]
+    _require_enough(origins, step_s, settings.horizon)
+    windows, futures = (np.concatenate([getattr(each, name) for each in origins]) for name in ("windows", "futures"))
+    # Each life counts once, unless it is too short to say much.
+    weights = np.concatenate([np.full(len(each.steps), 1 / max(len(each.steps), settings.window)) for each in origins])
+    changes = futures - windows[:, -1:]
+    scales = TrendScales(float(windows.mean()), max(float(windows.std()), 0.1), max(float(np.nanstd(changes)), 0.01))
+    lesson = Lesson(
+        build=partial(TrendNetwork, settings, scales),
+        loss=_loss,
+        arrays=(windows, futures, np.broadcast_to(_units(changes, settings, scales), futures.shape).copy()),
+        recipe=settings,
+        passes=len(windows),
+        default_batches=int(np.clip(_BATCHES_PER_LIFE * len(origins), *_BATCHES)),
+        weights=weights if settings.relative else None,
+    )
+    model = TrendModel(
+        window=settings.window,
+        step_s=step_s,
+        highest_chi=_HEADROOM * float(windows.max()) + 1,
+        damped=_fit_damped(windows, futures, weights),
+        trust=(1.0,) * settings.horizon,
+        least_unrest=max(float(np.median(np.abs(np.diff(windows)).mean(axis=1))), 1e-3),
+    )
+    progress.say(f"Training on {len(windows):,} steps of {len(origins):,} lives.")
+    progress.begin(f"{settings!r} {seed}", lesson.arrays)
+    if min(settings.folds, len(origins)) >= _FEWEST_FOR_INTERVALS:
+        folds = np.repeat(assign_folds([True] * len(origins), settings.folds), [len(each.steps) for each in origins])
+        held_out = np.empty_like(futures)
+        for fold, network in fit_folds(lesson, folds, seed, progress):
+            held_out[folds == fold] = predict(network, windows[folds == fold])
+        model = _calibrate(model, held_out, windows, futures, weights, len(origins))
+    else:
+        progress.say(f"chi_forecast will have no interval, which takes {_FEWEST_FOR_INTERVALS} lives and 2 folds.")
+    lives = tuple(each.life.identity for each in origins)
+    notes = TrendNotes(lives=lives, serves=TrendNotes.needs(chi), settings=settings, scales=scales, model=model)
+    return Checkpoint(notes, fit_ensemble(lesson, seed, progress), reference_examples([windows]))
+
+
+def _require_enough(origins: list[Origins], step_s: float, horizon: int) -> None:
+    counts = sum((np.isfinite(each.futures).sum(axis=0) for each in origins), np.zeros(horizon, int))
+    if counts.min() < _FEWEST_EXAMPLES:
+        raise RailedgeError(
+            f"the trend network needs {_FEWEST_EXAMPLES} examples for each of the next {horizon} steps of "
+            f"{step_s:g} s, and step {counts.argmin() + 1} has {counts.min()}. One life of "
+            f"{_FEWEST_EXAMPLES + horizon} steps would do. Log more passes, or set "
+            " track.step_days to the time between runs and `railedge recompute`."
+        )
+
+
+def _units(changes: Array, settings: TrendSettings, scales: TrendScales) -> Array:
+    """What each step's error is measured in, so that the far steps do not drown the near ones."""
+    units = np.sqrt(np.nanmean(np.square(changes), axis=0)) if settings.relative else np.array(scales.level)
+    return np.asarray(units.clip(0.01), np.float32)
+
+
+def _loss(network: nn.Module, windows: Tensor, futures: Tensor, units: Tensor) -> Tensor:
+    """Huber's, because a sudden failure cannot be foreseen and should not tilt every other forecast."""
+    known = futures.isfinite()
+    errors = (network(windows) - futures.nan_to_num()) / units * known
+    return nn.functional.huber_loss(errors, errors.new_zeros(errors.shape), reduction="sum", delta=2.0) / known.sum()
+
+
+def _fit_damped(windows: Array, futures: Array, weights: Array) -> DampedTrend:
+    def loss(trend: DampedTrend) -> float:
+        squares = np.nan_to_num(np.square(trend(windows, futures.shape[1]) - futures))
+        return float(np.log(weights @ squares + 1e-12).sum())
+
+    spans = (span for span in _SPANS if span < windows.shape[1])
+    return min((DampedTrend(span=span, damping=damping) for span, damping in product(spans, _DAMPINGS)), key=loss)
+
+
+def _calibrate(
+    model: TrendModel, outputs: Array, windows: Array, futures: Array, weights: Array, lives: int
+) -> TrendModel:
+    damped, known = model.damped(windows, model.horizon), np.isfinite(futures)
+    offered, wanted = (outputs - damped) * known, np.nan_to_num(futures - damped)
+    trust = (weights @ (offered * wanted) / (weights @ np.square(offered) + 1e-12)).clip(0, 1)
+    trust = (lives * trust + _PRIOR_LIVES * _PRIOR_TRUST) / (lives + _PRIOR_LIVES)
+    errors = (wanted - trust * offered) / model.unrest(windows)
+    ends = [
+        weighted_quantiles(error[rows], weights[rows], INTERVAL) for error, rows in zip(errors.T, known.T, strict=True)
+    ]
+    ends_by_step = [(min(low, 0), max(high, 0)) for low, high in ends]
+    return TrendModel.model_validate(dict(model) | {"trust": trust.tolist(), "errors": ends_by_step})
