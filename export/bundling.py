@@ -10,13 +10,12 @@ import onnx
 import torch
 from torch import nn
 
-from railedge.edge.runtimes.bundle import INPUT, MANIFEST, OUTPUT, Manifest, NetworkEntry, StoredFile, TrendEntry
+from railedge.edge.runtimes.bundle import INPUT, MANIFEST, OUTPUT, LifeEntry, Manifest, StoredFile, TrendEntry
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.edge.runtimes.runner import check_against_reference
 from railedge.edge.stored import replace_file, write_record
 from railedge.firmware_bridge.blocks import Array
-from railedge.train.fitting.checkpoints import LifeNotes, TrendNotes, load_checkpoint
-from railedge.train.fitting.chi import load_chi
+from railedge.train.fitting.checkpoints import load_models
 from railedge.train.fitting.loop import predict
 
 _OPSET = 17  # with static shapes, every TensorRT from 10.3 parses it
@@ -24,8 +23,8 @@ _OPSET = 17  # with static shapes, every TensorRT from 10.3 parses it
 
 def export_bundle(checkpoints: Path, out: Path) -> dict[str, tuple[int, float]]:
     """Gives each graph's size and its largest difference from PyTorch."""
-    chi = load_chi(checkpoints)
-    life, trend = load_checkpoint(checkpoints, LifeNotes, chi), load_checkpoint(checkpoints, TrendNotes, chi)
+    models = load_models(checkpoints)
+    chi, life, trend = models.chi, models.life, models.trend
     files: dict[str, bytes] = {}
     report = {}
 
@@ -42,13 +41,10 @@ def export_bundle(checkpoints: Path, out: Path) -> dict[str, tuple[int, float]]:
             "reference": stored(f"{name}.reference.npz", reference.getvalue()),
         }
 
-    life_entry = trend_entry = None
-    if life:
-        life_entry = NetworkEntry(**entry("life", life.network, life.examples))
-    if trend:
-        settings = trend.notes.settings
-        shape = {"window": settings.window, "horizon": settings.horizon, "step_s": trend.notes.step_s}
-        trend_entry = TrendEntry.model_validate(entry("trend", trend.network, trend.examples) | shape)
+    life_entry = LifeEntry(**entry("life", life.network, life.examples), model=life.notes.model) if life else None
+    trend_entry = (
+        TrendEntry(**entry("trend", trend.network, trend.examples), model=trend.notes.model) if trend else None
+    )
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         replace_file(out / name, content)

@@ -34,7 +34,8 @@ from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.recordings.recording import Recording
 from railedge.firmware_bridge.settings import RAILS
 from railedge.train.datasets.load import load_dataset
-from railedge.train.fitting.networks import train_life, train_trend
+from railedge.train.fitting.folder import train_into
+from railedge.train.settings import LifeSettings, TrendSettings
 from railedge.train.simulation.campaign import Campaign, write_config
 from railedge.train.simulation.car import Car
 from railedge.train.simulation.damage import Patch
@@ -81,8 +82,8 @@ def run_demo(out: Path) -> None:
 
     tell("3/5 Training both networks on those lives, and exporting them.")
     dataset = load_dataset([history])
-    train_life(dataset, out / "checkpoints", epochs=12, seed=0)
-    train_trend(dataset, out / "checkpoints", epochs=15, seed=0)
+    for settings in (LifeSettings(members=1, folds=3, epochs=20), TrendSettings(members=1, folds=2, epochs=15)):
+        train_into(out / "checkpoints", dataset, settings, seed=0)
     export_bundle(out / "checkpoints", bundle)
 
     tell(f"4/5 Logging {_SERVICE_WEEKS - 1} weekly runs over another line, which the networks never saw.")

@@ -25,11 +25,11 @@ def data():
 def trained(tmp_path_factory):
     """Checkpoints and a bundle from made-up bearings, and one more bearing that they never saw."""
     work = Workspace(tmp_path_factory.mktemp("trained"), BEARING_CONFIG)
-    for seed, snapshots in enumerate((40, 50)):
+    for seed, snapshots in enumerate((40, 50, 45)):
         write_bearing(work / "lives" / f"bearing{seed}", snapshots, seed)
     write_bearing(work / "unseen", 30, seed=9)
-    work.run("train", "rul", "lives", "--out", "checkpoints", "--epochs", 20)
-    work.run("train", "trend", "lives", "--out", "checkpoints", "--epochs", 40)
+    for network in ("rul", "trend"):
+        work.run("train", network, "lives", "--out", "checkpoints", "--epochs", 40, "--set", "members=2")
     work.run("export", "checkpoints", "--out", "bundle")
     return work
 

@@ -12,7 +12,8 @@ import numpy as np
 import serial
 import torch
 
-from railedge.train.networks.life import LifeNetwork, LifeSettings
+from railedge.train.networks.life import LifeNetwork
+from railedge.train.settings import LifeSettings, preset
 from support import scoring
 from support.workspace import RAILEDGE, Workspace, finish
 
@@ -37,11 +38,7 @@ def one_pass(folder):
     query = "SELECT measure_ms + life_ms + history_ms FROM timings"
     ours_ms = np.percentile(sqlite3.connect(work / "railedge.db").execute(query).fetchall(), [50, 99])
     torch.set_num_threads(1)
-    paper = LifeNetwork(LifeSettings(channels=1, points=5000, scales_ms2=(1,), pooling=(2,))).eval()
-    # PyTorch's fused attention is far faster over 2,500 steps, and is what a stock implementation would use.
-    parts = (paper.attention.query, paper.attention.key, paper.attention.value)
-    fused = torch.nn.functional.scaled_dot_product_attention
-    paper.attention.forward = lambda steps: fused(*(part(steps)[:, None] for part in parts))[:, 0]
+    paper = LifeNetwork(preset(LifeSettings, "paper"), 1, 5000).eval()
     with torch.inference_mode():
         paper_ms = 1000 * best_s(lambda: paper(torch.randn(1, 1, 5000)), 20)
     print(f"One pass, with both networks and a date: p50 {ours_ms[0]:.2f} ms, p99 {ours_ms[1]:.2f} ms")

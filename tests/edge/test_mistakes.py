@@ -92,5 +92,5 @@ def test_the_config_that_init_writes_works(tmp_path):
 
 
 def test_a_manifest_that_was_edited_is_refused(rig):
-    rig.write("bundle/manifest.json", (rig / "bundle/manifest.json").read_text().replace('"window": 16', '"window": 5'))
+    rig.write("bundle/manifest.json", (rig / "bundle/manifest.json").read_text().replace('"window": 25', '"window": 5'))
     assert "does not describe" in rig.refusal("analyze", "unseen", "--models", "bundle")

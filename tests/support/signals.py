@@ -29,12 +29,12 @@ def run_csv(**options):
     return HEADER + "".join(lines_of(run_table(**options)))
 
 
-def write_bearing(folder, snapshots, seed):
+def write_bearing(folder, snapshots, seed, gain=1):
     """A made-up life in the PHM 2012 layout, whose level rises as it ages."""
     folder.mkdir(parents=True)
     rng = np.random.default_rng(seed)
     for number in range(snapshots):
-        g = rng.normal(0, 0.3 * np.exp(1.5 * number / snapshots), (2560, 2))
+        g = rng.normal(0, 0.3 * gain * np.exp(1.5 * number / snapshots), (2560, 2))
         (folder / f"acc_{5 * number + 1:05}.csv").write_text("9,39,39,65664,%.3f,%.3f\n" * 2560 % tuple(g.ravel()))
     return folder
 
@@ -42,3 +42,10 @@ def write_bearing(folder, snapshots, seed):
 def split_at_random(data, seed, largest=3000):
     cuts = np.cumsum(np.random.default_rng(seed).integers(1, largest, len(data) // (largest // 4) + 4)).tolist()
     return [data[start:stop] for start, stop in zip([0, *cuts], [*cuts, None], strict=True) if data[start:stop]]
+
+
+def site_passes(count=40, channels=3, samples=256, seed=0):
+    """Pass × channel × sample of a made-up life, in which a tone grows out of noise."""
+    rng = np.random.default_rng(seed)
+    tone = np.exp(np.linspace(-1, 2, count))[:, None, None] * np.sin(0.4 * np.arange(samples))
+    return tone + rng.normal(0, 1, (count, channels, samples))

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from railedge.train.datasets.bearings import read_bearing
-from railedge.train.fitting.checkpoints import LifeNotes, TrendNotes, load_checkpoint
-from railedge.train.fitting.chi import load_chi
+from railedge.train.evaluation.life import predict_life
+from railedge.train.fitting.checkpoints import load_models
 from support.workspace import BEARING_CONFIG, Workspace, column, timeless
 
 
@@ -16,9 +16,10 @@ def rig(tmp_path_factory, data):
     work = Workspace(tmp_path_factory.mktemp("bearings"), BEARING_CONFIG)
     for name in ("2_2", "2_4", "2_6"):
         subprocess.run(["tar", "xf", data / "phm2012" / f"Bearing{name}.tar.xz"], cwd=work.folder, check=True)
-    work.run("train", "chi", "Bearing2_2", "Bearing2_4", "--out", "checkpoints")
     for network in ("rul", "trend"):
-        work.run("train", network, "Bearing2_2", "Bearing2_4", "--out", "checkpoints", "--epochs", 5)
+        work.run(
+            "train", network, "Bearing2_2", "Bearing2_4", "--out", "checkpoints", "--epochs", 15, "--set", "members=1"
+        )
     work.run("export", "checkpoints", "--out", "bundle")
     work.replay("Bearing2_6", "--models", "bundle")
     return work
@@ -33,21 +34,24 @@ def smoothed(values):
 
 def test_the_daemon_gives_pytorchs_answers_for_the_whole_of_an_unseen_life(rig):
     rows, life = rig.results(), read_bearing(rig / "Bearing2_6").lives[0]
-    chi = load_chi(rig / "checkpoints")
-    life_network, trend_network = (
-        load_checkpoint(rig / "checkpoints", n, chi).network for n in (LifeNotes, TrendNotes)
-    )
-    indicator = smoothed(chi.fit.distance(life.features, "left"))
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(indicator, (15, 0), "edge"), 16)
+    models = load_models(rig / "checkpoints")
+    indicator = smoothed(models.chi.fit.distance(life.features, "left"))
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(indicator, (23, 0), "edge"), 24)
     with torch.no_grad():
-        life_left = life_network(torch.tensor(np.array([visit.waveform for visit in life.visits])))[:, 0].numpy()
-        forecast = trend_network(torch.tensor(windows, dtype=torch.float32))[:, 0].numpy()
+        outputs = models.trend.network(torch.tensor(windows, dtype=torch.float32)).numpy()
+    low, forecast, _ = models.trend.notes.model.estimate(outputs, windows)[..., 0]
+    life_left = predict_life(models.life, life.visits, None)[1]
     assert len(rows) == 141
     assert {row["quality"] for row in rows} == {"ok"}
     assert min(column(rows, "latency_ms")) > 0
     assert np.ptp(life_left) > 0.1
     assert np.abs(forecast - indicator).max() > 1e-2
-    for name, expected in (("chi", indicator), ("life_left", smoothed(life_left)), ("chi_forecast", forecast)):
+    for name, expected in {
+        "chi": indicator,
+        "life_left": life_left,
+        "chi_forecast": forecast,
+        "chi_forecast_low": low,
+    }.items():
         print(name, "differs by at most", np.abs(column(rows, name) - expected).max())
         np.testing.assert_allclose(column(rows, name), expected, atol=1e-4, rtol=0)
 

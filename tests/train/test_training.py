@@ -1,4 +1,3 @@
-import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,7 +7,13 @@ import pytest
 
 from railedge.edge.measurements.features import FEATURE_NAMES
 from railedge.train.datasets.load import load_dataset
+from railedge.train.evaluation.life import predict_life
+from railedge.train.fitting import progress
+from railedge.train.fitting.checkpoints import load_models
+from railedge.train.fitting.chi import make_chi
+from railedge.train.fitting.life import fit_life
 from railedge.train.fitting.screening import score, screen
+from railedge.train.settings import LifeSettings
 from support.signals import write_bearing
 from support.workspace import column, without
 
@@ -28,24 +33,32 @@ def test_screening_keeps_the_features_that_follow_the_life():
     assert screen([life])[1] == {"rms": 1, "kurtosis": 1, "spectral_centroid": -1}
 
 
-def test_the_networks_beat_the_naive_baselines_on_an_easy_unseen_life(trained):
-    report = json.loads(trained.run("evaluate", "checkpoints", "unseen", "lives", "--json").stdout)
-    assert report["held_out"]
-    assert list(report["rul"]["lives"]) == ["unseen"]
-    assert report["rul"]["baselines"]["constant"] == pytest.approx(0.298, abs=0.001)
-    assert report["rul"]["rmse"] < 0.15
-    assert report["trend_horizon"]["rmse"] < 0.8 * report["trend_horizon"]["baselines"]["last_value"]
-
-
-def test_scores_on_the_training_lives_are_called_that(trained):
-    assert "TRAINED on" in trained.run("evaluate", "checkpoints", "lives").stdout
-
-
-def test_a_seed_repeats_its_network_and_a_refitted_chi_voids_the_trend(rig, trained):
-    rig.run("train", "trend", trained / "lives", "--out", "again", "--epochs", 40)
+def test_a_killed_training_resumes_to_the_very_same_network_and_a_refitted_chi_voids_it(rig, trained):
+    command = ("train", "trend", trained / "lives", "--out", "again", "--epochs", 40, "--set", "members=2")
+    with rig.start(*command) as process:
+        next(line for line in process.stderr if line.startswith("Fold 1"))
+        process.kill()
+    assert "Resuming fold 1" in rig.run(*command).stderr
     assert (rig / "again/trend.pt").read_bytes() == (trained / "checkpoints/trend.pt").read_bytes()
+    assert sorted(path.name for path in (rig / "again").iterdir()) == ["chi.json", "trend.pt"]
     rig.run("train", "chi", "unseen", "--out", "again")
     assert "trained before the CHI was fitted anew" in rig.refusal("export", "again", "--out", "stale")
+
+
+def test_a_network_stopped_between_two_batches_carries_on_exactly(trained, tmp_path, monkeypatch):
+    class Interrupted(progress.Progress):
+        def note(self, name, batch, *state):
+            super().note(name, batch, *state)
+            if batch == 7:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(progress, "_SAVE_EVERY_S", 0)
+    dataset = load_dataset([trained / "lives"])
+    job = (dataset, make_chi(dataset), LifeSettings(members=1, folds=0, epochs=4), 0)
+    with pytest.raises(KeyboardInterrupt):
+        fit_life(*job, Interrupted(tmp_path))
+    resumed, straight = (fit_life(*job, kept).network.state_dict() for kept in (progress.Progress(tmp_path), None))
+    assert all(resumed[name].equal(straight[name]) for name in straight)
 
 
 def test_a_log_with_marks_gives_the_same_life_as_its_recording(rig):
@@ -53,13 +66,42 @@ def test_a_log_with_marks_gives_the_same_life_as_its_recording(rig):
     assert "known start" in rig.refusal("train", "chi", "railedge.db", "--out", "none")
     where = ("--from-m", 0, "--to-m", 25)
     rig.run("mark", "renewed", *where, "--time", "2026-01-01T00:00:00Z")
-    assert load_dataset([rig / "railedge.db"]).lives[0].labelled() == []  # still going, so censored
+    assert not load_dataset([rig / "railedge.db"]).lives[0].is_whole  # still going, so censored
+    assert "There are 0 passes from 0" in rig.refusal("train", "rul", "railedge.db", "--out", "none")
     rig.run("mark", "failed", *where, "--time", "2026-01-01T00:24:10Z")
-    logged, recorded = (load_dataset([rig / name]).lives[0].labelled() for name in ("railedge.db", "unseen"))
-    assert [share for _, share in logged] == pytest.approx(np.linspace(1, 0, 30))
-    for (one, _), (other, _) in zip(logged, recorded, strict=True):
-        np.testing.assert_array_equal(one.waveform, other.waveform)
-        np.testing.assert_array_equal(one.features, other.features)
+    logged, recorded = (load_dataset([rig / name], waveforms=True).lives[0] for name in ("railedge.db", "unseen"))
+    assert logged.shares == pytest.approx(np.linspace(1, 0, 30))
+    for one, other in zip(logged.visits, recorded.visits, strict=True):
+        for name in ("waveform", "features", "signature"):
+            np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
+
+
+def test_two_cars_logs_of_one_rail_are_one_life(rig):
+    write_bearing(rig / "later", 30, seed=4)
+    for log, recording, time in (("a.db", "unseen", "2026-01-01T00:00Z"), ("b.db", "later", "2026-01-01T00:10Z")):
+        rig.run("analyze", recording, "--time", time, "--log", log)
+    rig.run("mark", "renewed", "--from-m", 0, "--to-m", 25, "--time", "2026-01-01", "--log", "a.db")
+    (life,) = load_dataset([rig / "a.db", rig / "b.db"]).lives
+    assert (len(life.visits), life.start_s) == (60, 1_767_225_600)
+    assert load_dataset([rig / "b.db"]).lives[0].identity.is_of(load_dataset([rig / "a.db"]).lives[0].identity)
+
+
+def test_passes_far_from_the_training_data_get_no_prediction(rig):
+    write_bearing(rig / "loud", 12, seed=5, gain=300)
+    rig.run("analyze", "loud", "--models", "bundle")
+    cells = {(row["life_left"], row["chi_forecast"], "unfamiliar" in row["unavailable"]) for row in rig.results()}
+    assert cells == {("", "", True)}
+
+
+def test_the_papers_network_runs_on_the_board_as_it_does_in_evaluation(rig, trained):
+    rig.run(
+        "train", "rul", trained / "lives", "--out", "paper", "--preset", "paper", "--epochs", 1, "--set", "pooling=[64]"
+    )
+    rig.run("export", "paper", "--out", "paper-bundle")
+    rig.run("analyze", "unseen", "--models", "paper-bundle")
+    expected = predict_life(load_models(rig / "paper").life, load_dataset([rig / "unseen"]).lives[0].visits, None)
+    assert column(rig.results(), "life_left") == pytest.approx(expected[1], abs=1e-5)
+    assert {row["life_left_low"] for row in rig.results()} == {""}  # no life was held out to find its errors
 
 
 def test_predictions_outlive_their_bundle_and_the_log_dates_the_whole_horizon(rig):

@@ -11,6 +11,8 @@ import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
 
+# The life paper's four conditions, as speed in km/h and wheel load in kN. It gives no figures for them.
+CONDITIONS = {1: (40.0, 30.0), 2: (40.0, 120.0), 3: (75.0, 30.0), 4: (75.0, 120.0)}
 _RAIL_BENDING_NM2 = 6.4e6
 _RAIL_KG_PER_M = 60.0
 

@@ -9,9 +9,6 @@ import typer
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import Wire, tell
 
-# The life paper's four conditions, as speed in km/h and wheel load in kN. It gives no figures for them.
-_CONDITIONS = {1: (40.0, 30.0), 2: (40.0, 120.0), 3: (75.0, 30.0), 4: (75.0, 120.0)}
-
 
 class Damage(str, Enum):
     CORRUGATION = "corrugation"
@@ -62,7 +59,7 @@ def simulate(
     from railedge.firmware_bridge.link.replay import serve
     from railedge.firmware_bridge.times import parse_time
     from railedge.train.simulation.campaign import Campaign, write_config
-    from railedge.train.simulation.car import Car
+    from railedge.train.simulation.car import CONDITIONS, Car
     from railedge.train.simulation.damage import scatter_patches
     from railedge.train.simulation.ride import Ride
     from railedge.train.simulation.track import Grinding, Track
@@ -73,7 +70,7 @@ def simulate(
     if out.exists() and any(out.iterdir()):
         raise RailedgeError(f"{out} holds other files. Give a new or empty folder with --out.")
     out.mkdir(parents=True, exist_ok=True)
-    usual_kmh, load_kn = _CONDITIONS.get(condition or 0, (60.0, given.car.wheel_load_kn if given else 50.0))
+    usual_kmh, load_kn = CONDITIONS.get(condition or 0, (60.0, given.car.wheel_load_kn if given else 50.0))
     vehicle = replace(Car.random(car), load_kn=load_kn)
     if given and given.position.wheel_diameter_m:
         vehicle = replace(vehicle, wheel_diameter_m=given.position.wheel_diameter_m)

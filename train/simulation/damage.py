@@ -12,6 +12,7 @@ from railedge.firmware_bridge.settings import RAILS, Rail
 DamageKind = Literal["corrugation", "spalling", "head_checks"]
 Growth = Literal["s_curve", "fast_flat_fast"]
 
+WAVELENGTHS_MM = {"corrugation": (40, 260), "spalling": (30, 80), "head_checks": (14, 25)}
 _EDGE_M = 1.0
 
 
@@ -57,7 +58,7 @@ def scatter_patches(
 ) -> list[Patch]:
     """Damage on about half of each rail, beyond a healthy start."""
     rng, patches = np.random.default_rng([seed, 2]), []
-    shortest_mm, longest_mm = {"corrugation": (40, 260), "spalling": (30, 80), "head_checks": (14, 25)}[kind]
+    shortest_mm, longest_mm = WAVELENGTHS_MM[kind]
     for rail in RAILS:
         start_m = healthy_m + rng.uniform(0, 50)
         while (end_m := min(start_m + rng.uniform(40, 120), length_m)) > start_m + 10:

@@ -1,0 +1,1 @@
+"""The workstation's commands. Heavy imports wait until one runs."""

@@ -1,0 +1,1 @@
+"""Scoring models on whole lives, beside the naive baselines."""

@@ -1,0 +1,61 @@
+"""The life model's predictions for whole lives, as the board would give them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from railedge.edge.config import DAY_S
+from railedge.edge.predictions.life_model import days_left
+from railedge.edge.predictions.steps import StepSeries
+from railedge.firmware_bridge.blocks import Array
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.train.datasets.life import Life, Visit, labelled
+from railedge.train.evaluation.scores import Trace
+from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes
+from railedge.train.fitting.life_examples import network_inputs
+from railedge.train.fitting.loop import predict
+
+
+def predict_life(
+    checkpoint: Checkpoint[LifeNotes], visits: list[Visit], start_s: float | None, guarded: bool = True
+) -> Array:
+    """Low, expected and high, by visit. NaN for a pass that is unfamiliar."""
+    model, estimates = checkpoint.notes.model, np.full((3, len(visits)), np.nan)
+    rows = [row for row, visit in enumerate(visits) if not guarded or model.familiar.holds(visit.signature)]
+    if rows:
+        visits = [visits[row] for row in rows]
+        times_s = np.array([visit.time_s for visit in visits])
+        outputs = predict(checkpoint.network, network_inputs(model, visits, start_s))[:, 0]
+        if model.input == "waveform":
+            series = StepSeries()
+            outputs = np.array([series.add(*pair, model.step_s) for pair in zip(times_s, outputs, strict=True)])
+        estimates[:, rows] = model.estimate(outputs, None if start_s is None else times_s - start_s)
+    return estimates
+
+
+def life_traces(
+    checkpoint: Checkpoint[LifeNotes], lives: list[Life], *, guarded: bool = True
+) -> Iterator[tuple[str, Trace]]:
+    """Yields each trace with the name of its part of the report."""
+    notes = checkpoint.notes
+    for life in labelled(lives, need_waveforms=notes.model.input == "waveform"):
+        if not life.is_whole:
+            continue
+        if life.limits and notes.model.limits and life.limits != notes.model.limits:
+            raise RailedgeError(
+                f"{life.name} ended at {life.limits}, and the network learned lives that end at {notes.model.limits}. "
+                "Run `railedge recompute` on its log with those limits."
+            )
+        days, shares = life.ages_s / DAY_S, life.shares
+        constant, by_age = np.full(len(shares), 0.5), notes.age_alone(life.ages_s)
+        estimates = predict_life(checkpoint, life.visits, life.start_s, guarded)
+        yield "rul", Trace(life.name, days, shares, estimates, {"constant": constant, "age_alone": by_age})
+        if notes.model.input == "history":
+            for part, first in (("rul_without_age", 0), ("rul_joined_halfway", len(shares) // 2)):
+                ageless = predict_life(checkpoint, life.visits[first:], None, guarded)
+                yield part, Trace(life.name, days[first:], shares[first:], ageless, {"constant": constant[first:]})
+        in_days = life.name, days, life.span_s / DAY_S - days, days_left(estimates, life.ages_s)
+        yield "days", Trace(*in_days, {"age_alone": days_left(by_age, life.ages_s)}).where(days > 0)
+        if life.limits:
+            curve = np.array([visit.curve_days or np.nan for visit in life.visits])
+            yield "days_beside_growth", Trace(*in_days, {"growth_curve": curve}).where(np.isfinite(curve))

@@ -1,0 +1,1 @@
+"""Each paper's tables, measured again and set beside its claims."""
