@@ -29,7 +29,7 @@ def trained(tmp_path_factory):
         write_bearing(work / "lives" / f"bearing{seed}", snapshots, seed)
     write_bearing(work / "unseen", 30, seed=9)
     for network in ("rul", "trend"):
-        work.run("train", network, "lives", "--out", "checkpoints", "--epochs", 40, "--set", "members=2")
+        work.run("train", network, "lives", "--out", "checkpoints", "--epochs", 40, "--set", "members=1")
     work.run("export", "checkpoints", "--out", "bundle")
     return work
 

@@ -10,6 +10,7 @@ from railedge.edge.predictions.steps import MAX_WINDOW
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.settings_file import Section, describe_invalid
 
+Reading = Literal["changes", "spectrum", "both"]
 _Width = Annotated[int, Field(ge=1, le=512)]
 
 
@@ -22,6 +23,7 @@ class Recipe(Section):
     anneal: bool = True  # the rate falls to nothing, so that no data has to pick an epoch
     members: int = Field(default=1, ge=1, le=16)  # networks whose outputs are averaged
     folds: int = Field(default=6, ge=0, le=50)  # of lives, each held out in turn to find the errors
+    tuned: bool = False  # so that an evaluation on the same lives can say so
 
 
 class LifeSettings(Recipe):
@@ -34,12 +36,21 @@ class LifeSettings(Recipe):
     hidden: _Width = 16
     attention: Literal["none", "self", "residual"] = "residual"
     dropout: float = Field(default=0.2, ge=0, le=0.9)
-    members: int = Field(default=5, ge=1, le=16)
-    # What a network that reads histories is given.
-    changes: bool = True
-    spectrum: bool = False
+    members: int = Field(default=2, ge=1, le=16)
+    # For histories: a set of members is trained on each of these, and held-out lives set their weights.
+    reads: tuple[Reading, ...] = Field(default=("changes", "spectrum", "both"), min_length=1, max_length=3)
     age: bool = True
     augment: bool = True
+
+    @model_validator(mode="after")
+    def _check_kernel(self) -> "LifeSettings":
+        if not self.kernel % 2:
+            raise ValueError(f"kernel must be odd, not {self.kernel}")
+        return self
+
+    @property
+    def readings(self) -> tuple[Reading, ...]:
+        return self.reads if self.input == "history" else ("both",)
 
 
 class TrendSettings(Recipe):

@@ -18,7 +18,7 @@ from railedge.edge.roughness.response import Response
 from railedge.edge.runtimes.bundle import Manifest
 from railedge.firmware_bridge.blocks import Array
 
-_STEPS_WHEN_HURRIED = 52
+_HURRY_OVER_PASSES, _STEPS_WHEN_HURRIED = 52, 260
 
 
 @dataclass
@@ -62,11 +62,10 @@ class Deriver:
         if row and row["basis"] == basis.id and is_next:
             result = history.advance(facts, self._facts.marks(segment_id), basis)
             rebuilt = _Rebuilt(results={pass_id: (result, basis)}, latest=(history, basis))
-        elif hurry and is_next and self._facts.count(segment_id) > _STEPS_WHEN_HURRIED:
-            rebuilt = self._derive(
-                segment_id, self._facts.latest_by_step(segment_id, basis.step_s, _STEPS_WHEN_HURRIED)
-            )
-            rebuilt.reassessed, rebuilt.results = {}, {pass_id: rebuilt.results[pass_id]}
+        elif hurry and is_next and self._facts.count(segment_id) > _HURRY_OVER_PASSES:
+            recent = self._facts.latest_by_step(segment_id, basis.step_s, _STEPS_WHEN_HURRIED)
+            rebuilt = self._derive(segment_id, recent, only=pass_id)
+            rebuilt.reassessed = {}
         else:
             rebuilt = self._derive(segment_id, self._facts.passes(segment_id))
         self._store(segment_id, rebuilt)
@@ -106,16 +105,18 @@ class Deriver:
             self.rebuild(segment_id)
         return has_changed
 
-    def _derive(self, segment_id: int, passes: dict[int, PassFacts]) -> _Rebuilt:
+    def _derive(self, segment_id: int, passes: dict[int, PassFacts], only: int | None = None) -> _Rebuilt:
         rebuilt, marks = _Rebuilt(), self._facts.marks(segment_id)
         rebuilt.reassessed = {key: new for key, facts in passes.items() if (new := self._reassessed(key, facts))}
         passes = passes | rebuilt.reassessed
+        wanted = passes if only is None else {only: passes[only]}
         # The latest pass's bundle comes last, so that its history is the one that is kept.
-        for bundle_id in reversed(dict.fromkeys(facts.bundle_id for facts in reversed(passes.values()))):
+        for bundle_id in reversed(dict.fromkeys(facts.bundle_id for facts in reversed(wanted.values()))):
             history, basis = rebuilt.latest = History(), self._basis(bundle_id)
             for pass_id, facts in passes.items():
-                result = history.advance(facts, marks, basis)
-                if facts.bundle_id == bundle_id:
+                is_wanted = facts.bundle_id == bundle_id and pass_id in wanted
+                result = history.advance(facts, marks, basis, predict=is_wanted)
+                if is_wanted:
                     rebuilt.results[pass_id] = result, basis
         return rebuilt
 

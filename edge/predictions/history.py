@@ -24,14 +24,15 @@ class History(BaseModel):
     life: Life = Field(default_factory=Life)
     before_drop: Life | None = None  # kept until a second pass confirms that the rail was ground
 
-    def advance(self, facts: PassFacts, marks: Sequence[Mark], basis: Basis) -> Result:
+    def advance(self, facts: PassFacts, marks: Sequence[Mark], basis: Basis, *, predict: bool = True) -> Result:
+        """Without `predict` the state moves on just the same, and the costly part of the result is left out."""
         for mark in marks:
             if self.latest_s < mark.time_s <= facts.time_s:
                 self._apply(mark)
         self.latest_s = facts.time_s
         result = Result([*facts.faults, *[quality.CAR_CHANGED] * facts.car_changed])
         if not result.reasons:
-            self._add_measured(result, facts, basis)
+            self._add_measured(result, facts, basis, predict)
         result.life, result.life_ended = self.life.number, result.life_ended or self.life.has_failed
         return result
 
@@ -45,7 +46,7 @@ class History(BaseModel):
         self.lives_begun += 1
         self.life, self.before_drop = Life(number=self.lives_begun, start_s=start_s), before_drop
 
-    def _add_measured(self, result: Result, facts: PassFacts, basis: Basis) -> None:
+    def _add_measured(self, result: Result, facts: PassFacts, basis: Basis, predict: bool) -> None:
         if facts.roughness is None:
             (result.reasons if basis.rules.responses else result.unavailable).append(quality.NO_RESPONSE)
         fit = basis.fit
@@ -62,9 +63,10 @@ class History(BaseModel):
             result.corrugated = (
                 min(result.chi, result.chi_pass) >= fit.threshold and shape.prominence_db >= _PERIODIC_DB
             )
-        self._add_days(result, facts.time_s, levels, basis)
-        add_life_left(result, self.life, facts, basis)
-        add_forecast(result, self.life, basis)
+        self._add_days(result, facts.time_s, levels, basis, predict)
+        add_life_left(result, self.life, facts, basis, predict=predict)
+        if predict:
+            add_forecast(result, self.life, basis)
 
     def _notice_grinding(self, levels: Mapping[str, float]) -> None:
         if self.before_drop is not None:
@@ -74,7 +76,9 @@ class History(BaseModel):
         elif self.life.levels.has_dropped(levels):
             self._begin_life(None, before_drop=self.life)
 
-    def _add_days(self, result: Result, time_s: float, levels: Mapping[str, float], basis: Basis) -> None:
+    def _add_days(
+        self, result: Result, time_s: float, levels: Mapping[str, float], basis: Basis, predict: bool
+    ) -> None:
         history = self.life.levels
         history.add(time_s, levels, basis.limits_db, basis.step_s)
         if not basis.limits_db:
@@ -83,6 +87,6 @@ class History(BaseModel):
             result.unavailable.append(quality.LIMIT_UNMEASURED)
         elif history.is_over(basis.limits_db):
             result.life_ended, result.curve_days = True, (0.0, 0.0, 0.0)
-        else:
+        elif predict:
             result.curve_days = history.days_to_limit(time_s, basis.limits_db, basis.step_s)
             result.unavailable += [quality.NO_GROWTH] * (result.curve_days is None)

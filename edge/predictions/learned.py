@@ -1,7 +1,5 @@
 """The part of a result that comes from a bundle's networks."""
 
-import math
-
 import numpy as np
 
 from railedge.edge import quality
@@ -9,16 +7,19 @@ from railedge.edge.predictions.basis import Basis
 from railedge.edge.predictions.facts import PassFacts
 from railedge.edge.predictions.life import Life, Result
 from railedge.edge.predictions.life_memory import with_margin
-from railedge.edge.predictions.life_model import LifeModel, days_left, zone_of
+from railedge.edge.predictions.life_model import LifeModel, days_left
+from railedge.firmware_bridge.blocks import Array
 
 
-def add_life_left(result: Result, life: Life, facts: PassFacts, basis: Basis) -> None:
+def add_life_left(result: Result, life: Life, facts: PassFacts, basis: Basis, *, predict: bool) -> None:
     bundle = basis.bundle
     if bundle is None or bundle.life is None:
         result.unavailable.append(quality.NO_LIFE_MODEL)
         return
     model, shape = bundle.life.model, facts.shape_for(bundle.chi)
     signature = facts.signature(bundle.chi.shortest_mm)
+    start_s = None if life.start_s is None or facts.time_s - life.start_s > model.oldest_s else life.start_s
+    outputs = None
     if basis.has_other_limits:
         result.unavailable.append(quality.OTHER_LIMITS)
     elif result.life_ended or life.has_failed:
@@ -29,23 +30,26 @@ def add_life_left(result: Result, life: Life, facts: PassFacts, basis: Basis) ->
         result.unavailable.append(quality.UNFAMILIAR)
     elif model.input == "history":
         signature = with_margin(signature, facts.roughness, model.limits)
-        inputs = life.memory.add(facts.time_s, signature, life.start_s, model.step_s, model.typical_s)
-        _add_estimate(result, life, facts, model, float(basis.run("life", inputs)[0]))
+        inputs = life.memory.add(facts.time_s, signature, start_s, model.step_s, model.typical_s)
+        outputs = basis.run("life", inputs) if predict else None
     elif facts.network_life is not None and facts.bundle_id == bundle.id:
-        _add_estimate(result, life, facts, model, life.network_life.add(facts.time_s, facts.network_life, model.step_s))
+        outputs = np.array([life.network_life.add(facts.time_s, facts.network_life, model.step_s)])
     else:
         result.reasons.append(quality.NETWORK_FAILED)
+    if outputs is not None:
+        ages_s = None if start_s is None else (facts.time_s - start_s, life.chi.origin_s - start_s)
+        _add_estimate(result, model, outputs, ages_s)
 
 
-def _add_estimate(result: Result, life: Life, facts: PassFacts, model: LifeModel, output: float) -> None:
-    if not math.isfinite(output):
+def _add_estimate(result: Result, model: LifeModel, outputs: Array, ages_s: tuple[float, float] | None) -> None:
+    """The ages are those of this pass and of the life's first."""
+    if not np.isfinite(outputs).all():
         result.reasons.append(quality.NETWORK_FAILED)
         return
-    age_s = None if life.start_s is None else facts.time_s - life.start_s
-    shares = result.life_left = model.estimate(output, age_s)
+    shares = result.life_left = model.estimate(outputs, ages_s[0] if ages_s else None)
     # Only the growth curve decides whether there is a date at all, so healthy rail never gets one.
-    if age_s and result.curve_days and zone_of(shares[1]) in model.dating_zones:
-        low, expected, high = days_left(shares, age_s).tolist()
+    if ages_s and result.curve_days and model.dating_zones and model.sets_date(shares[1], *ages_s):
+        low, expected, high = days_left(shares, ages_s[0]).tolist()
         result.network_days = low, expected, high
 
 

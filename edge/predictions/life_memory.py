@@ -16,8 +16,9 @@ from railedge.firmware_bridge.blocks import Array
 _SPANS = np.array([1 / 80, 1 / 20, 1 / 5, 4 / 5])[:, None]
 _BASELINE_SPAN = 1 / 32
 _PASSES_IN_MEDIAN = 7
+_OLDEST = 3.0
 MEMORIES = len(_SPANS)
-AGE_ROWS = 3
+AGE_ROWS = 4
 VALUES = SIGNATURE_SIZE + 1  # for each channel
 _WIDEST_MARGIN_DB = -30.0
 
@@ -62,8 +63,10 @@ class LifeMemory(BaseModel):
         inputs[count:-AGE_ROWS] = level[:, None]
         if start_s is not None:
             # The age at the first pass says how far the baseline is from new rail.
-            ages = ((time_s - start_s) / typical_s, (self.first_s - start_s) / typical_s)
-            inputs[-AGE_ROWS:] = np.array([[1.0], *([math.log(age + 0.02)] for age in ages)])
+            age, first = (min((each_s - start_s) / typical_s, _OLDEST) for each_s in (time_s, self.first_s))
+            inputs[-AGE_ROWS:] = np.array([1, 1 - 2 * age, math.log(age + 0.02) / 2, math.log(first + 0.02) / 4])[
+                :, None
+            ]
         return inputs
 
     def _with_open_step(self, share_per_step: float) -> Array:

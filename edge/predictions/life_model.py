@@ -12,6 +12,7 @@ from railedge.firmware_bridge.blocks import Array
 
 ZONES = 3  # of the predicted share: late, middle and early life
 _FULLEST = 0.99
+_YOUTH = 0.15
 
 
 class Curve(Record):
@@ -48,27 +49,43 @@ class LifeModel(Record):
     input: Literal["history", "waveform"]
     step_s: PositiveFloat
     typical_s: PositiveFloat  # the length of a life
+    oldest_s: PositiveFloat  # a greater age is treated as unknown
     limits: Limits | None  # that ended the training lives; None if they all ended in failure
     familiar: Familiar
     by_age: Curve  # the share left at each age in seconds, from the training lives' lengths alone
-    age_weight: float = Field(default=0.0, ge=0, le=1)
+    # The weight of each of the network's outputs. With an age, `by_age` has the rest.
+    weights_with_age: tuple[float, ...] = Field(min_length=1)
+    weights_without_age: tuple[float, ...]
     # The 10th and 90th percentiles of the error on held-out lives, by predicted share.
     errors_with_age: tuple[Curve, Curve] | None = None
     errors_without_age: tuple[Curve, Curve] | None = None
     dating_zones: tuple[int, ...] = ()  # where its dates beat the growth curve's on held-out lives
 
-    def estimate(self, output: Array | float, age_s: Array | float | None) -> Array:
+    @model_validator(mode="after")
+    def _check_weights(self) -> "LifeModel":
+        if len(self.weights_with_age) != len(self.weights_without_age):
+            raise ValueError("the life network's weights do not match")
+        return self
+
+    def estimate(self, outputs: Array, age_s: Array | float | None) -> Array:
         """The share of life left between its low and high ends, on a new first axis. Unknown ends are NaN."""
-        share, errors = np.asarray(output, np.float64), self.errors_without_age
-        if age_s is not None:
-            share, errors = share + self.age_weight * (self.by_age(age_s) - share), self.errors_with_age
+        if age_s is None:
+            share, errors = outputs @ self.weights_without_age, self.errors_without_age
+        else:
+            share = outputs @ self.weights_with_age + (1 - sum(self.weights_with_age)) * self.by_age(age_s)
+            errors = self.errors_with_age
         if errors is None:
             return np.array([share * np.nan, share, share * np.nan])
         return np.array([share + errors[0](share), share, share + errors[1](share)]).clip(0, 1)
 
+    def sets_date(self, share: Array | float, age_s: Array | float, first_age_s: float) -> Array:
+        """Only for lives like those that its dates were tried on: seen from their youth, and not too old."""
+        is_known = np.greater(age_s, 0) & np.less_equal(age_s, self.oldest_s) & (first_age_s <= _YOUTH * self.typical_s)
+        return np.asarray(is_known & np.isin(zone_of(share), self.dating_zones))
+
 
 def zone_of(share: Array | float) -> Array:
-    return np.asarray(np.minimum(np.multiply(share, ZONES).astype(int), ZONES - 1))
+    return np.asarray(np.minimum(np.multiply(share, ZONES) // 1, ZONES - 1))
 
 
 def days_left(share: Array, age_s: Array | float) -> Array:

@@ -68,7 +68,8 @@ class Manifest(VersionedRecord):
         if network == "trend" and self.trend:
             return [(self.trend.model.window,), (self.trend.model.horizon,)]
         channels, points = len(self.chi.rig.layout.axes), self.chi.rig.layout.points
-        return [(channels, points) if self.reads_waveforms else input_shape(channels), (1,)]
+        outputs = len(self.life.model.weights_with_age) if self.life else 0
+        return [(channels, points) if self.reads_waveforms else input_shape(channels), (outputs,)]
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,10 @@ def test_each_condition_and_damage_is_a_life_of_its_own(tmp_path):
         ({"passes": PASSES, "dates": DATES[:5]}, "one for each of 6"),
         ({"passes": PASSES, "dates": ["01/03/2026"] * 6}, "not an ISO 8601 time"),
         ({"passes": PASSES, "dates": 20260301 + np.arange(6)}, "must count days"),
+        ({"passes": PASSES, "dates": 202601 + np.arange(6)}, "years and months"),
+        ({"passes": site_passes(130, 1, 300).T}, "300 × 1 × 130. Order it"),
+        ({"passes": PASSES, "interval_days": 1, "damage": np.arange(6) / 5}, "a kind of life"),
+        ({"passes": PASSES, "interval_days": 1, "direction": [1] * 4 + [-1] * 2}, "unequal length"),
         ({"passes": PASSES, "interval_days": -1}, "positive number"),
         ({"passes": PASSES, "direction": "left"}, "forward and reverse"),
         ({"passes": PASSES, "axes": "lateral"}, "at least one vertical"),
@@ -93,3 +97,8 @@ def test_matlabs_hdf5_format_gets_its_remedy(tmp_path):
     (tmp_path / "a.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM" + bytes(400))
     with pytest.raises(RailedgeError, match="-v7"):
         load_dataset([tmp_path / "a.mat"])
+
+
+def test_a_block_of_each_direction_spans_the_same_life(tmp_path):
+    (life,) = read(tmp_path / "a.npz", passes=PASSES, interval_days=1, direction=[1] * 3 + [-1] * 3).lives
+    assert life.shares.tolist() == [1, 1, 0.5, 0.5, 0, 0]

@@ -23,19 +23,31 @@ LIMITS = Limits(chi=5)
 
 
 def life_of(days, *, ended=True, curve=lambda left: None):
-    visits = [Visit(day * DAY_S, None, None, curve_days=curve(days - day)) for day in range(0, days + 1, 5)]
+    visits = [Visit(0, day * DAY_S, None, None, curve_days=curve(days - day)) for day in range(0, days + 1, 5)]
     return Life("", visits, 0.0, days * DAY_S if ended else None, LIMITS if ended else None)
 
 
 def calibrated(lives, noise, outputs=lambda life: life.shares):
     rng, flat = np.random.default_rng(0), Curve(at=(0,), values=(0.5,))
     anything = Familiar(signatures=((0,),), reach=1)
-    model = LifeModel(input="history", step_s=DAY_S, typical_s=1, limits=LIMITS, familiar=anything, by_age=flat)
+    model = LifeModel(
+        input="history",
+        step_s=DAY_S,
+        typical_s=1,
+        oldest_s=1e9,
+        limits=LIMITS,
+        familiar=anything,
+        by_age=flat,
+        weights_with_age=(1,),
+        weights_without_age=(1,),
+    )
     held_out = []
     for number, life in enumerate(lives):
         shares = (outputs(life) + rng.normal(0, noise, len(life.visits))).clip(0, 1)
-        held_out.append(HeldOut(View(number, life, None, False, False), shares, shares, shares))
-    return calibrate(model, held_out, use_age=False)
+        held_out.append(
+            HeldOut(View(number, life, None, False, False), np.column_stack([shares, shares]), shares[:, None])
+        )
+    return calibrate(model, held_out, LifeSettings(reads=("both",), age=False))
 
 
 @pytest.mark.parametrize("points", [5000, 3000, 2500])
@@ -96,9 +108,9 @@ def test_a_life_that_was_ground_early_does_not_shorten_the_others():
 
 
 def test_the_interval_is_that_of_the_held_out_errors():
-    low, share, high = calibrated([life_of(200)] * 30, noise=0.05).estimate(0.5, None)
+    low, share, high = calibrated([life_of(200)] * 30, noise=0.05).estimate(np.array([0.5]), None)
     assert (low, share, high) == pytest.approx((0.5 - 0.064, 0.5, 0.5 + 0.064), abs=0.01)
-    assert np.isnan(calibrated([life_of(200)] * 2, noise=0.05).estimate(0.5, None)[0])
+    assert np.isnan(calibrated([life_of(200)] * 2, noise=0.05).estimate(np.array([0.5]), None)[0])
 
 
 def test_the_network_sets_dates_only_where_it_clearly_beat_the_growth_curve():

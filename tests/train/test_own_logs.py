@@ -88,3 +88,11 @@ def test_a_share_learned_under_other_limits_is_not_shown(car):
     car.write("railedge.toml", (car / "railedge.toml").read_text().replace("= 30,", "= 45,"))
     assert "life_left stays empty" in car.run("analyze", "run-008.rail", "--models", "bundle").stderr
     assert all(not row["life_left"] and "other_limits" in row["unavailable"] for row in todays(car))
+
+
+def test_a_mark_that_came_too_early_makes_no_life_of_one_day(fleet, tmp_path):
+    work = Workspace(shutil.copytree(fleet / "../one", tmp_path / "one"), config=None)
+    work.run("mark", "ground", *WHOLE_LINE, "--time", "2027-05-23")  # the day before the last run
+    lives = load_dataset([work / "railedge.db"]).lives
+    assert sum(len(life.visits) == 1 and life.start_s is None for life in lives) > 3
+    assert min(life.span_s for life in lives if life.is_whole) > 50 * 86_400

@@ -1,11 +1,14 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from railedge.edge.measurements.features import FEATURE_NAMES
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.train.datasets.life import strangers
 from railedge.train.datasets.load import load_dataset
 from railedge.train.evaluation.life import predict_life
 from railedge.train.fitting import progress
@@ -34,7 +37,7 @@ def test_screening_keeps_the_features_that_follow_the_life():
 
 
 def test_a_killed_training_resumes_to_the_very_same_network_and_a_refitted_chi_voids_it(rig, trained):
-    command = ("train", "trend", trained / "lives", "--out", "again", "--epochs", 40, "--set", "members=2")
+    command = ("train", "trend", trained / "lives", "--out", "again", "--epochs", 40, "--set", "members=1")
     with rig.start(*command) as process:
         next(line for line in process.stderr if line.startswith("Fold 1"))
         process.kill()
@@ -54,7 +57,7 @@ def test_a_network_stopped_between_two_batches_carries_on_exactly(trained, tmp_p
 
     monkeypatch.setattr(progress, "_SAVE_EVERY_S", 0)
     dataset = load_dataset([trained / "lives"])
-    job = (dataset, make_chi(dataset), LifeSettings(members=1, folds=0, epochs=4), 0)
+    job = (dataset, make_chi(dataset), LifeSettings(members=1, folds=0, epochs=4, reads=("both",)), 0)
     with pytest.raises(KeyboardInterrupt):
         fit_life(*job, Interrupted(tmp_path))
     resumed, straight = (fit_life(*job, kept).network.state_dict() for kept in (progress.Progress(tmp_path), None))
@@ -68,6 +71,7 @@ def test_a_log_with_marks_gives_the_same_life_as_its_recording(rig):
     rig.run("mark", "renewed", *where, "--time", "2026-01-01T00:00:00Z")
     assert not load_dataset([rig / "railedge.db"]).lives[0].is_whole  # still going, so censored
     assert "There are 0 passes from 0" in rig.refusal("train", "rul", "railedge.db", "--out", "none")
+    assert not (rig / "none").exists()  # a fit of so little must not be taken up by a later training
     rig.run("mark", "failed", *where, "--time", "2026-01-01T00:24:10Z")
     logged, recorded = (load_dataset([rig / name], waveforms=True).lives[0] for name in ("railedge.db", "unseen"))
     assert logged.shares == pytest.approx(np.linspace(1, 0, 30))
@@ -139,3 +143,29 @@ def test_a_pass_with_a_hole_gets_no_prediction(rig):
 def test_lives_of_one_name_are_kept_apart(rig):
     write_bearing(rig / "other" / "unseen", 12, seed=3)
     assert len({life.name for life in load_dataset([rig / "unseen", rig / "other", rig / "unseen"]).lives}) == 2
+
+
+def test_a_life_is_recognised_in_any_large_part_of_it(trained):
+    (life,) = load_dataset([trained / "unseen"]).lives
+    parts = [replace(life, visits=life.visits[part]) for part in (slice(1, None), slice(1, None, 2), slice(20, 30))]
+    others = load_dataset([trained / "lives"]).lives
+    assert [each.name for each in strangers(parts + others, [life.identity])] == [each.name for each in others]
+
+
+def test_rail_that_was_old_when_first_seen_is_not_the_healthy_baseline(trained):
+    dataset = load_dataset([trained / "lives"])
+    young, *others = dataset.lives
+    old = [replace(life, visits=life.visits[25:]) for life in others]
+    worn = young.features[-1]
+    alone, mixed = (make_chi(dataset.of(lives)).fit.distance(worn, "left") for lives in ([young], [young, *old]))
+    assert mixed == pytest.approx(alone, rel=0.2)
+    with pytest.raises(RailedgeError, match="measures from healthy rail"):
+        make_chi(dataset.of(old))
+
+
+def test_an_age_far_beyond_the_training_lives_counts_as_unknown(rig):
+    rig.run("analyze", "unseen", "--models", "bundle", "--time", "2026-01-01")
+    ageless = column(rig.results(), "life_left")
+    for time, is_used in (("2025-12-01", False), ("2026-01-01", True)):
+        rig.run("mark", "renewed", "--from-m", 0, "--to-m", 25, "--time", time)
+        assert (column(rig.results(), "life_left") != ageless) == is_used

@@ -50,6 +50,8 @@ def evaluate(
     else:
         split = protocols.papers_splits if protocol is Protocol.PAPER else protocols.cross_validation
         outcome = split(dataset, life, trend, range(seeds))
+        if any(settings and settings.tuned for settings in (life, trend)):
+            outcome.add_leak(protocols.TUNED_LEAK)
     figures = {"data": dataset.domain, "protocol": protocol.value} | report.figures(outcome)
     typer.echo(json.dumps(figures, indent=2) if as_json else "\n".join(report.tables(figures)))
     if plot:

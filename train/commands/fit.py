@@ -14,10 +14,11 @@ app = typer.Typer(help="Fit the CHI and the networks on whole lives.", no_args_i
 def chi(data: Data, out: Out, interval_days: IntervalDays = None, config: UnusedConfig = None) -> None:
     """Screen the 26 features over whole lives, and fit the CHI on the best."""
     from railedge.train.datasets.load import load_dataset
-    from railedge.train.fitting.chi import train_chi
+    from railedge.train.fitting.chi import make_chi, save_chi
     from railedge.train.tables import table
 
-    checkpoint = train_chi(load_dataset(data, interval_days), out)
+    checkpoint = make_chi(load_dataset(data, interval_days))
+    save_chi(checkpoint, out)
     rows = [
         [name, *each.row, "kept" * (name in checkpoint.fit.features)]
         for name, each in sorted(checkpoint.scores.items(), key=lambda item: -item[1].combined)

@@ -44,11 +44,11 @@ def tune(
 ) -> None:
     """Search for a network's settings on validation lives. Run it again to resume, or at once to share the work."""
     from railedge.train.datasets.load import load_dataset
-    from railedge.train.fitting.chi import ensure_chi
+    from railedge.train.fitting.chi import chi_for, save_chi
     from railedge.train.fitting.folder import choose_settings
     from railedge.train.fitting.trend_examples import origins_of
     from railedge.train.search.tuning import life_job, trend_job
-    from railedge.train.settings import LifeSettings, TrendSettings
+    from railedge.train.settings import LifeSettings, TrendSettings, parse_assignments
 
     job: Any
     if network is Network.RUL:
@@ -56,16 +56,25 @@ def tune(
             raise RailedgeError("the life network is searched on a grid. Leave out --sampler.")
         life = choose_settings(LifeSettings, None, preset, epochs, assignments or ())
         dataset = load_dataset(data, interval_days, waveforms=life.input == "waveform")
-        job = life_job(dataset, ensure_chi(dataset, out), life, seed)
+        chi = chi_for(dataset, out)
+        job = life_job(dataset, chi, life, seed)
     else:
         trend = choose_settings(TrendSettings, None, preset, epochs, assignments or ())
         dataset = load_dataset(data, interval_days)
-        chi = ensure_chi(dataset, out)
+        chi = chi_for(dataset, out)
         job = trend_job(
             origins_of(chi.select(dataset).lives, chi.fit, dataset.step_s, trend), chi, dataset.step_s, trend, seed
         )
     kind: SamplerName = "grid" if network is Network.RUL else (sampler or Sampler.MICPO).value
-    _search(job, out, storage or f"sqlite:///{out / 'tuning.db'}", trials, kind, seed)
+    save_chi(chi, out)
+    _search(
+        job.fixing(parse_assignments(assignments or ())),
+        out,
+        storage or f"sqlite:///{out / 'tuning.db'}",
+        trials,
+        kind,
+        seed,
+    )
 
 
 def _search(job: "Job[Settings]", out: Path, storage: str, trials: int, sampler: "SamplerName", seed: int) -> None:
@@ -78,4 +87,4 @@ def _search(job: "Job[Settings]", out: Path, storage: str, trials: int, sampler:
     if study.best_value >= untuned:
         typer.echo("No trial beat the untuned settings, so those are kept.")
     path = save_tuned(out, best if study.best_value < untuned else job.settings)
-    tell(f"Wrote {path}, which `railedge train` will use for this folder.")
+    tell(f"Wrote {path}, which `railedge train` will use for this folder, with any --epochs and --set given here.")

@@ -1,5 +1,6 @@
 """An NPZ or MAT file of pass × channel × sample, as the papers' data is, read as the lives of a fixed site."""
 
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -57,7 +58,11 @@ def read_arrays(path: Path, interval_days: float | None = None) -> Dataset:
     lives = []
     for kind in dict.fromkeys(kinds):
         rows = [row for row in range(count) if kinds[row] == kind]
-        times_s = [dates_s[row] for row in rows] if dates_s else np.arange(len(rows)) * (interval_s or 0)
+        times_s = (
+            [dates_s[row] for row in rows]
+            if dates_s
+            else file.steps([directions[row] for row in rows]) * (interval_s or 0)
+        )
         visits = [
             Visit.at_fixed_site(float(time_s), passes[row].T, layout, directions[row])
             for time_s, row in sorted(zip(times_s, rows, strict=True))
@@ -65,8 +70,15 @@ def read_arrays(path: Path, interval_days: float | None = None) -> Dataset:
         end_s = None if file.flag("censored") else visits[-1].time_s
         name = ", ".join(filter(None, (path.stem, *kind)))
         lives.append(Life(name, visits, visits[0].time_s, end_s, condition=kind[0], damage=kind[1]))
+    if max(len(life.visits) for life in lives) < 2 <= len(lives):
+        raise file.error("each pass has a condition or damage of its own. These name a kind of life, such as spalling")
+    step_s = interval_s or _usual_gap_s(lives)
+    tell(
+        f"Read {count} passes of {channels} channels and {points} samples, over "
+        f"{max(life.span_s for life in lives) / DAY_S:.4g} days in steps of {step_s / DAY_S:.4g}."
+    )
     rig = Rig(car=CarSettings().name, layout=layout)
-    return Dataset(lives, rig, "simulated" if file.flag("simulated") else "rail", interval_s or _usual_gap_s(lives))
+    return Dataset(lives, rig, "simulated" if file.flag("simulated") else "rail", step_s)
 
 
 def _variables(path: Path) -> dict[str, Array]:
@@ -114,10 +126,11 @@ class _File:
         passes = passes[:, None] if passes.ndim == 2 else passes
         if passes.ndim != 3 or passes.dtype.kind not in "fiu" or not passes.size:
             raise self.error(f"{name} must be real numbers, as pass × channel × sample")
-        if passes.shape[1] > _MOST_CHANNELS or passes.shape[2] < _FEWEST_SAMPLES:
+        if passes.shape[1] > _MOST_CHANNELS or passes.shape[2] < max(_FEWEST_SAMPLES, len(passes) / 2):
             raise self.error(
                 f"{name} is {' × '.join(map(str, passes.shape))}. Order it as pass × channel × sample, with at most "
-                f"{_MOST_CHANNELS} channels and at least {_FEWEST_SAMPLES} samples"
+                f"{_MOST_CHANNELS} channels and at least {_FEWEST_SAMPLES} samples, and not over twice as many passes "
+                "as samples"
             )
         is_sound = (np.abs(passes) < np.float64(1e15)).all(axis=2) & (passes.max(axis=2) > passes.min(axis=2))
         if not is_sound.all():
@@ -158,6 +171,15 @@ class _File:
             raise self.error(f"direction holds {min(unknown)!r}. Use forward and reverse, or 1 and -1")
         return [_DIRECTIONS.get(word, 0) for word in words]
 
+    def steps(self, directions: list[int]) -> Array:
+        """Passes are in time order, unless all of one direction come first. Each block then spans the life."""
+        turns = np.flatnonzero(np.diff(directions)) + 1
+        if len(turns) != 1 or len(directions) == 2:
+            return np.arange(len(directions))
+        if 2 * turns[0] != len(directions):
+            raise self.error("the directions come in two blocks of unequal length. Add `dates`")
+        return np.arange(len(directions)) % (len(directions) // 2)
+
     def interval_s(self, given_days: float | None) -> float:
         if interval_s := self.positive("interval_s"):
             return interval_s
@@ -174,6 +196,8 @@ class _File:
         if dates[0].dtype.kind in "fiu":
             if not all(abs(day) < _LATEST_DAY_NUMBER for day in dates):
                 raise self.error("numbers in dates must count days, as MATLAB's datenum does. Or write ISO 8601 text")
+            if all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])", f"{day:.10g}") for day in dates):
+                raise self.error("dates seems to hold years and months. Write ISO 8601 text, such as 2026-03-01")
             return [float(day) * DAY_S for day in dates]
         try:
             return [parse_time(text) for text in self.labels("dates", count, "")]

@@ -1,9 +1,13 @@
 """The unit of training and testing: one whole life."""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from pydantic import field_serializer
 
 from railedge.edge.config import Limits
 from railedge.edge.health.chi_fit import is_within
@@ -15,9 +19,12 @@ from railedge.edge.runtimes.bundle import Domain
 from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 
+_KEYS = 16
+
 
 @dataclass(frozen=True)
 class Visit:
+    key: int
     time_s: float
     features: Array
     signature: Array
@@ -33,20 +40,34 @@ class Visit:
         """Measures sample × channel as the board would."""
         waveform = centre_window(accel_ms2)
         measurement = measure(waveform, layout, None)[0]
-        return cls(time_s, measurement.shape.features, measurement.signature, waveform, direction=direction)
+        features = measurement.shape.features
+        return cls(pass_key(features), time_s, features, measurement.signature, waveform, direction=direction)
+
+
+def pass_key(raw_features: Array) -> int:
+    return int.from_bytes(hashlib.sha256(raw_features[:3].tobytes()).digest()[:6], "big")
 
 
 class Identity(Record):
-    """Recognises a life under another name, after it has grown, and in another car's log."""
+    """Recognises a life under another name, grown or cut, and in another car's log."""
 
-    content: str
+    keys: frozenset[int]  # of its first pass and of those with the lowest, which any large part is sure to share
     place: str | None
     first_s: float
     last_s: float
 
+    @field_serializer("keys")
+    def _in_order(self, keys: frozenset[int]) -> list[int]:
+        return sorted(keys)
+
+    @property
+    def clues(self) -> list[int | str]:
+        """Two identities of one life share one of these."""
+        return [*self.keys, *filter(None, [self.place])]
+
     def is_of(self, other: "Identity") -> bool:
         overlaps = self.first_s <= other.last_s and other.first_s <= self.last_s
-        return self.content == other.content or (self.place is not None and self.place == other.place and overlaps)
+        return bool(self.keys & other.keys) or (self.place is not None and self.place == other.place and overlaps)
 
 
 @dataclass(frozen=True)
@@ -60,12 +81,12 @@ class Life:
     condition: str = ""
     damage: str = ""
 
-    @property
+    @cached_property
     def identity(self) -> Identity:
         first, last = self.visits[0], self.visits[-1]
-        content = hashlib.sha256(first.features[:3].tobytes()).hexdigest()[:16]
+        keys = frozenset([first.key, *sorted(visit.key for visit in self.visits)[:_KEYS]])
         first_s = first.time_s if self.start_s is None else self.start_s
-        return Identity(content=content, place=self.place, first_s=first_s, last_s=last.time_s)
+        return Identity(keys=keys, place=self.place, first_s=first_s, last_s=last.time_s)
 
     @property
     def span_s(self) -> float:
@@ -90,6 +111,18 @@ class Life:
     def shares(self) -> Array:
         """Of life left at each visit. For a censored life they are lower bounds."""
         return 1 - self.ages_s / self.span_s
+
+
+def strangers(lives: list[Life], known: Iterable[Identity]) -> list[Life]:
+    by_clue = defaultdict(list)
+    for identity in known:
+        for clue in identity.clues:
+            by_clue[clue].append(identity)
+    return [
+        life
+        for life in lives
+        if not any(life.identity.is_of(other) for clue in life.identity.clues for other in by_clue.get(clue, ()))
+    ]
 
 
 def labelled(lives: list[Life], *, need_waveforms: bool = False) -> list[Life]:
@@ -118,7 +151,7 @@ class Dataset:
     def kind(self) -> str:
         car = f"car {self.rig.car!r}, " * bool(self.rig.car)
         signal = f"roughness down to {self.shortest_mm:g} mm" if self.shortest_mm else "acceleration"
-        return f"{self.domain}, {car}{signal}, steps of {self.step_s:g} s, {self.rig.layout}"
+        return f"{self.domain}, {car}{signal}, {self.rig.layout}"
 
     def of(self, lives: list[Life]) -> "Dataset":
         return replace(self, lives=[life for life in lives if life.visits])

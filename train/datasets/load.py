@@ -14,6 +14,8 @@ from railedge.train.datasets.bearings import read_bearing
 from railedge.train.datasets.life import Dataset, Life
 from railedge.train.datasets.logs import read_log
 
+_STEP_TOLERANCE = 0.11  # months differ by this much
+
 
 def load_dataset(paths: Sequence[Path], interval_days: float | None = None, *, waveforms: bool = False) -> Dataset:
     """A log's waveforms are large, and are read only on request."""
@@ -30,6 +32,11 @@ def load_dataset(paths: Sequence[Path], interval_days: float | None = None, *, w
         if parts[-1].kind != parts[0].kind:
             raise RailedgeError(
                 f"{source} ({parts[-1].kind}) does not go with {sources[0]} ({parts[0].kind}). Train on them apart."
+            )
+        if abs(parts[-1].step_s / parts[0].step_s - 1) > _STEP_TOLERANCE:
+            raise RailedgeError(
+                f"{source} has steps of {parts[-1].step_s:g} s, and {sources[0]} of {parts[0].step_s:g} s. Train on "
+                "them apart, or for logs give each the same track.step_days and `railedge recompute`."
             )
     lives = _each_once([(source, life) for source, part in zip(sources, parts, strict=True) for life in part.lives])
     uses = Counter(life.name for _, life in lives)
@@ -55,21 +62,23 @@ def _sources(path: Path) -> list[Path]:
 
 def _each_once(lives: list[tuple[Path, Life]]) -> list[tuple[Path, Life]]:
     """A life that was given twice, or that two cars measured, must not fall on both sides of a split."""
-    groups: dict[str, list[tuple[Path, Life]]] = defaultdict(list)
-    for source, life in lives:
+    kept: dict[int, tuple[Path, Life]] = {}
+    by_clue: dict[int | str, set[int]] = defaultdict(set)
+    for number, (source, life) in enumerate(lives):
         identity = life.identity
-        group = groups[life.place or identity.content]
-        same = [known for known in group if identity.is_of(known[1].identity)]
-        for _, known in same:
-            life = _joined(known, life)
-        group[:] = [*(known for known in group if not any(known is each for each in same)), (source, life)]
-    return [each for group in groups.values() for each in group]
+        for other in sorted({other for clue in identity.clues for other in by_clue[clue]} & kept.keys()):
+            if identity.is_of(kept[other][1].identity):
+                life = _joined(kept.pop(other)[1], life)
+        kept[number] = source, life
+        for clue in life.identity.clues:
+            by_clue[clue].add(number)
+    return list(kept.values())
 
 
 def _joined(one: Life, other: Life) -> Life:
     if one.place is None:
         return max(one, other, key=lambda life: len(life.visits))
-    visits = sorted({v.features.tobytes(): v for v in one.visits + other.visits}.values(), key=lambda v: v.time_s)
+    visits = sorted({v.key: v for v in one.visits + other.visits}.values(), key=lambda v: v.time_s)
     starts_s = {life.start_s for life in (one, other) if life.start_s is not None}
     start_s = max(starts_s, default=None)
     if len(starts_s) > 1 or (start_s is not None and visits[0].time_s < start_s):

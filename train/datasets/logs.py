@@ -15,7 +15,7 @@ from railedge.edge.predictions.basis import Rules
 from railedge.edge.predictions.facts import PassFacts
 from railedge.edge.roughness.response import Response
 from railedge.firmware_bridge.errors import RailedgeError
-from railedge.train.datasets.life import Dataset, Life, Visit
+from railedge.train.datasets.life import Dataset, Life, Visit, pass_key
 
 _LIVES = """
 SELECT pass_id, life, life_ended, curve_days, rules_id, direction FROM derived JOIN passes ON id = pass_id
@@ -70,6 +70,8 @@ class _Reader:
             end_s = min(ends_s, default=None)
             at_limit = (derived[key] for key, facts in passes.items() if facts.time_s == end_s)
             rules_id = next((row["rules_id"] for row in at_limit if row["curve_days"] == 0), None)
+            if rules_id and end_s == visits[0].time_s:  # it had passed its limit already, and no one knows when
+                start_s = end_s = rules_id = None
             limits = self.facts.record(rules_id, Rules).limits if rules_id else None
             place = f"{segment['line']} {segment['start_m']:.10g} m {segment['rail']}"
             # Simulated lines share a name, and are not the same rail.
@@ -77,10 +79,12 @@ class _Reader:
 
     def _visit(self, derived: sqlite3.Row, facts: PassFacts) -> Visit | None:
         shape, signature = facts.shape(self.shortest_mm), facts.signature(self.shortest_mm)
-        if shape is None or signature is None or facts.car_changed or facts.faults:
+        if not facts.measurement or shape is None or signature is None or facts.car_changed or facts.faults:
             return None
         waveform = self.waveforms.get(derived["pass_id"], facts.time_s) if self.waveforms else None
         if waveform is not None and self.shortest_mm and facts.response_id:
             waveform = facts.correction(self.facts.record(facts.response_id, Response)).channels(waveform)
         known = (facts.side, facts.ground_speed_mps, derived["direction"], facts.roughness, derived["curve_days"])
-        return Visit(facts.time_s, shape.features, signature, waveform, *known)
+        return Visit(
+            pass_key(facts.measurement.shape.features), facts.time_s, shape.features, signature, waveform, *known
+        )

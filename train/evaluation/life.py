@@ -1,6 +1,7 @@
 """The life model's predictions for whole lives, as the board would give them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import Life, Visit, labelled
 from railedge.train.evaluation.scores import Trace
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes
-from railedge.train.fitting.life_examples import network_inputs
+from railedge.train.fitting.life_examples import network_inputs, without_age
 from railedge.train.fitting.loop import predict
 
 
@@ -25,11 +26,15 @@ def predict_life(
     if rows:
         visits = [visits[row] for row in rows]
         times_s = np.array([visit.time_s for visit in visits])
-        outputs = predict(checkpoint.network, network_inputs(model, visits, start_s))[:, 0]
-        if model.input == "waveform":
-            series = StepSeries()
-            outputs = np.array([series.add(*pair, model.step_s) for pair in zip(times_s, outputs, strict=True)])
-        estimates[:, rows] = model.estimate(outputs, None if start_s is None else times_s - start_s)
+        inputs = network_inputs(model, visits, start_s)
+        ages_s = np.full(len(rows), np.inf) if start_s is None else times_s - start_s
+        is_aged = ages_s <= model.oldest_s
+        if model.input == "history":
+            outputs = predict(checkpoint.network, np.where(is_aged[:, None, None], inputs, without_age(inputs)))
+        else:
+            series, raw = StepSeries(), predict(checkpoint.network, inputs)[:, 0]
+            outputs = np.array([[series.add(*pair, model.step_s)] for pair in zip(times_s, raw, strict=True)])
+        estimates[:, rows] = np.where(is_aged, model.estimate(outputs, ages_s), model.estimate(outputs, None))
     return estimates
 
 
@@ -39,8 +44,6 @@ def life_traces(
     """Yields each trace with the name of its part of the report."""
     notes = checkpoint.notes
     for life in labelled(lives, need_waveforms=notes.model.input == "waveform"):
-        if not life.is_whole:
-            continue
         if life.limits and notes.model.limits and life.limits != notes.model.limits:
             raise RailedgeError(
                 f"{life.name} ended at {life.limits}, and the network learned lives that end at {notes.model.limits}. "
@@ -49,7 +52,11 @@ def life_traces(
         days, shares = life.ages_s / DAY_S, life.shares
         constant, by_age = np.full(len(shares), 0.5), notes.age_alone(life.ages_s)
         estimates = predict_life(checkpoint, life.visits, life.start_s, guarded)
-        yield "rul", Trace(life.name, days, shares, estimates, {"constant": constant, "age_alone": by_age})
+        trace = Trace(life.name, days, shares, estimates, {"constant": constant, "age_alone": by_age})
+        if not life.is_whole:
+            yield "rul_censored", replace(trace, estimates=estimates * [[np.nan], [1], [np.nan]])
+            continue
+        yield "rul", trace
         if notes.model.input == "history":
             for part, first in (("rul_without_age", 0), ("rul_joined_halfway", len(shares) // 2)):
                 ageless = predict_life(checkpoint, life.visits[first:], None, guarded)
@@ -58,4 +65,7 @@ def life_traces(
         yield "days", Trace(*in_days, {"age_alone": days_left(by_age, life.ages_s)}).where(days > 0)
         if life.limits:
             curve = np.array([visit.curve_days or np.nan for visit in life.visits])
-            yield "days_beside_growth", Trace(*in_days, {"growth_curve": curve}).where(np.isfinite(curve))
+            beside = Trace(*in_days, {"growth_curve": curve})
+            yield "days_beside_growth", beside.where(np.isfinite(curve))
+            is_set = notes.model.sets_date(estimates[1], life.ages_s, life.ages_s[0])
+            yield "days_set_by_network", beside.where(np.isfinite(curve) & is_set)

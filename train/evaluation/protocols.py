@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
-from railedge.train.datasets.life import Dataset, Life
+from railedge.train.datasets.life import Dataset, Life, strangers
 from railedge.train.evaluation.life import life_traces
 from railedge.train.evaluation.scores import Trace
 from railedge.train.evaluation.trend import trend_traces
@@ -28,6 +28,7 @@ TREND_LEAK = (
     "Trend: the first 70% of a life trains and the rest tests, but the CHI's features and components are chosen on "
     "the whole of it, the test part included."
 )
+TUNED_LEAK = "The settings came from `tune`. If it was given these lives, they have helped to choose them."
 
 
 @dataclass
@@ -52,22 +53,16 @@ class Outcome:
 
 def held_out(models: Models, dataset: Dataset) -> Outcome:
     """The models as they are, on the lives that they never saw."""
-    seen = defaultdict(list)
-    for source in (models.chi, models.life and models.life.notes, models.trend and models.trend.notes):
-        for identity in source.lives if source else ():
-            seen[identity.content].append(identity)
-            seen[identity.place or ""].append(identity)
+    seen = [*models.chi.lives, *(each for model in (models.life, models.trend) if model for each in model.notes.lives)]
     lives, outcome = models.chi.select(dataset).lives, Outcome()
-    unseen = [
-        life
-        for life, identity in ((life, life.identity) for life in lives)
-        if not any(map(identity.is_of, seen[identity.content] + seen[identity.place or identity.content]))
-    ]
-    if not unseen:
-        outcome.add_leak("These are the lives that the models were TRAINED on, so the figures flatter them.")
-    elif len(unseen) < len(lives):
-        tell(f"Leaving out {len(lives) - len(unseen)} lives that the models were trained on.")
-    outcome.add_scores(models, unseen or lives)
+    unseen = strangers(lives, seen)
+    outcome.add_scores(models, unseen)
+    if len(unseen) < len(lives):
+        if any(len(trace.truth) for traces in outcome.traces.values() for trace in traces):
+            tell(f"Leaving out {len(lives) - len(unseen)} lives that the models were trained on.")
+        else:
+            outcome.add_leak("These are the lives that the models were TRAINED on, so the figures flatter them.")
+            outcome.add_scores(models, lives)
     return outcome
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.evaluation.protocols import Outcome
-from railedge.train.evaluation.scores import NETWORK, median_size, pooled, summarise
+from railedge.train.evaluation.scores import NETWORK, median_size, pooled, rms, summarise
 from railedge.train.evaluation.trend import STAGES
 from railedge.train.tables import table
 
@@ -13,8 +13,10 @@ _TITLES = {
     "rul": "Life left: RMSE of the share",
     "rul_without_age": "The same with no known start",
     "rul_joined_halfway": "The same with no known start, and only the second half of each life",
+    "rul_censored": "Censored lives: RMS shortfall below the share that they are known to have had",
     "days": "Life left in days, through the age so far: median error",
     "days_beside_growth": "The same where the growth curve gives a date",
+    "days_set_by_network": "The same where the network sets days_to_limit. Elsewhere the growth curve does",
     "trend": "CHI one step ahead: RMSE",
     "trend_horizon": "CHI at the horizon: RMSE",
 }
@@ -31,6 +33,8 @@ def figures(outcome: Outcome) -> dict[str, Any]:
     for part, chosen in parts.items():
         if part.startswith("days"):
             report[part] = summarise(chosen, "median_error", median_size)
+        elif part == "rul_censored":
+            report[part] = summarise(chosen, error=lambda errors: rms(errors.clip(max=0)))
         elif summary := summarise(chosen):
             report[part] = summary | {"pooled": pooled(chosen)}
     report["trend_by_step"] = _without_lives({str(step): summarise(each) for step, each in enumerate(by_step, 1)})

@@ -16,8 +16,8 @@ from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import Identity
 from railedge.train.fitting.chi import ChiCheckpoint, load_chi
 from railedge.train.fitting.progress import UNLOADABLE
-from railedge.train.networks.ensemble import Ensemble
-from railedge.train.networks.life import LifeNetwork, LifeScaling
+from railedge.train.networks.ensemble import Ensemble, SideBySide
+from railedge.train.networks.life import LifeScaling, Reader
 from railedge.train.networks.trend import TrendNetwork, TrendScales
 from railedge.train.settings import LifeSettings, TrendSettings
 
@@ -37,8 +37,12 @@ class LifeNotes(_Notes):
     age_alone: Curve  # the baseline
 
     def build(self) -> nn.Module:
-        members = (LifeNetwork(self.settings, *self.shape) for _ in range(self.settings.members))
-        return nn.Sequential(LifeScaling(self.settings, self.shape[0]), Ensemble(members))
+        settings = self.settings
+        parts = (
+            Ensemble(Reader(settings, reading, *self.shape) for _ in range(settings.members))
+            for reading in settings.readings
+        )
+        return nn.Sequential(LifeScaling(settings, self.shape[0]), SideBySide(parts))
 
     @staticmethod
     def needs(chi: ChiCheckpoint) -> str:

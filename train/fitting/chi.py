@@ -9,11 +9,12 @@ from railedge.edge.runtimes.bundle import Domain
 from railedge.edge.stored import VersionedRecord, read_record, write_record
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
-from railedge.train.datasets.life import Dataset, Identity
+from railedge.train.datasets.life import Dataset, Identity, strangers
 from railedge.train.fitting.screening import Scores, screen
 
 CHI_FILE = "chi.json"
 _HEALTHY_PASSES = 5
+_YOUNG_STEPS, _YOUNG_SHARE = 5, 0.1
 _FEWEST_PASSES = 10
 
 
@@ -49,7 +50,13 @@ def make_chi(dataset: Dataset) -> ChiCheckpoint:
     # Where some lives reached their end, those that merely stayed healthy would only blur the scores.
     worn = [life for life in lives if life.end_s is not None] or lives
     scores, directions = screen([life.features for life in worn])
-    healthy = np.concatenate([life.features[:_HEALTHY_PASSES] for life in lives])
+    young = (life.ages_s <= max(_YOUNG_STEPS * dataset.step_s, _YOUNG_SHARE * life.span_s) for life in lives)
+    healthy = np.concatenate([life.features[rows][:_HEALTHY_PASSES] for life, rows in zip(lives, young, strict=True)])
+    if not len(healthy):
+        raise RailedgeError(
+            f"the CHI measures from healthy rail, and no life has a pass within {_YOUNG_STEPS} steps of its start. "
+            "Log some runs over rail that has just been ground or renewed, and mark it."
+        )
     fit = fit_chi(
         {ANY_SIDE: healthy},
         directions,
@@ -61,11 +68,9 @@ def make_chi(dataset: Dataset) -> ChiCheckpoint:
     return ChiCheckpoint(domain=dataset.domain, fit=fit, scores=scores, lives=tuple(life.identity for life in lives))
 
 
-def train_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
-    checkpoint = make_chi(dataset)
+def save_chi(checkpoint: ChiCheckpoint, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_record(folder / CHI_FILE, checkpoint)
-    return checkpoint
 
 
 def load_chi(folder: Path) -> ChiCheckpoint:
@@ -74,8 +79,12 @@ def load_chi(folder: Path) -> ChiCheckpoint:
     return read_record(folder / CHI_FILE, ChiCheckpoint, "Run `railedge train chi` again.")
 
 
-def ensure_chi(dataset: Dataset, folder: Path) -> ChiCheckpoint:
-    if (folder / CHI_FILE).exists():
-        return load_chi(folder)
-    tell(f"{folder} has no CHI fit yet, so one is made from the same lives.")
-    return train_chi(dataset, folder)
+def chi_for(dataset: Dataset, folder: Path) -> ChiCheckpoint:
+    """The folder's fit, or else a new one, which is not yet saved."""
+    if not (folder / CHI_FILE).exists():
+        tell(f"{folder} has no CHI fit yet, so one is made from the same lives.")
+        return make_chi(dataset)
+    checkpoint = load_chi(folder)
+    shared = len(dataset.lives) - len(strangers(dataset.lives, checkpoint.lives))
+    tell(f"Keeping {folder / CHI_FILE}, fitted on {shared} of these {len(dataset.lives)} lives. `train chi` renews it.")
+    return checkpoint

@@ -8,7 +8,7 @@ from railedge.edge.stored import replace_file
 from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.settings_file import read_settings
 from railedge.train.datasets.life import Dataset
-from railedge.train.fitting.chi import ensure_chi
+from railedge.train.fitting.chi import chi_for, save_chi
 from railedge.train.fitting.life import fit_life
 from railedge.train.fitting.progress import Progress
 from railedge.train.fitting.trend import fit_trend
@@ -16,11 +16,14 @@ from railedge.train.settings import COMMANDS, LifeSettings, Settings, TrendSetti
 
 
 def train_into(folder: Path, dataset: Dataset, settings: LifeSettings | TrendSettings, seed: int) -> None:
-    chi, progress = ensure_chi(dataset, folder), Progress(folder / f".{COMMANDS[type(settings)]}-unfinished")
-    if isinstance(settings, LifeSettings):
-        fit_life(dataset, chi, settings, seed, progress).save(folder)
-    else:
-        fit_trend(dataset, chi, settings, seed, progress).save(folder)
+    chi, progress = chi_for(dataset, folder), Progress(folder / f".{COMMANDS[type(settings)]}-unfinished")
+    checkpoint = (
+        fit_life(dataset, chi, settings, seed, progress)
+        if isinstance(settings, LifeSettings)
+        else fit_trend(dataset, chi, settings, seed, progress)
+    )
+    save_chi(chi, folder)
+    checkpoint.save(folder)
     progress.discard()
 
 

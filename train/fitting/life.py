@@ -10,16 +10,18 @@ from railedge.train.datasets.life import Dataset, Life, labelled
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes, reference_examples
 from railedge.train.fitting.chi import ChiCheckpoint
 from railedge.train.fitting.folds import assign_folds
-from railedge.train.fitting.life_calibration import FEWEST_FOR_INTERVALS, HeldOut, calibrate
+from railedge.train.fitting.life_calibration import FEWEST_FOR_INTERVALS, HeldOut, calibrate, even_weights
 from railedge.train.fitting.life_examples import View, views_of, without_age
-from railedge.train.fitting.life_lesson import fit_scaling, life_lesson
+from railedge.train.fitting.life_lesson import fit_scaling, life_lessons
 from railedge.train.fitting.life_priors import familiar_signatures, share_by_age
 from railedge.train.fitting.loop import Lesson, fit_ensemble, fit_folds, predict
 from railedge.train.fitting.progress import Progress
+from railedge.train.networks.ensemble import SideBySide
 from railedge.train.settings import LifeSettings
 
 _FEWEST_PASSES = 20
-_LENGTH_BLUR = 0.6
+_LENGTH_BLUR = 0.2
+_AGE_MARGIN = 1.5
 
 
 def fit_life(
@@ -33,18 +35,21 @@ def fit_life(
         input=settings.input,
         step_s=dataset.step_s,
         typical_s=float(np.median([life.span_s for life in whole])),
+        oldest_s=_AGE_MARGIN * max(life.span_s for life in lives),
         limits=_shared_limits(whole),
         familiar=familiar_signatures(lives),
         by_age=share_by_age(lives, _LENGTH_BLUR),
+        weights_with_age=tuple(even_weights(settings, with_age=True)[: len(settings.readings)]),
+        weights_without_age=tuple(even_weights(settings, with_age=False)),
     )
     progress.say(f"Training on {len(whole):,} whole lives and {len(lives) - len(whole):,} censored ones.")
     views = views_of(lives, settings, model, seed)
     scaling = fit_scaling(views, settings)
-    lesson = life_lesson(views, scaling, settings, dataset.rig.layout, model.typical_s)
-    progress.begin(f"{settings!r} {seed}", lesson.arrays)
+    lessons = life_lessons(views, scaling, settings, dataset.rig.layout, model.typical_s)
+    progress.begin(f"{settings!r} {seed}", lessons[0].arrays)
     if min(settings.folds, len(whole)) > 1:
-        held_out = _hold_out(lives, views, lesson, scaling, settings, seed, progress)
-        model = calibrate(model, held_out, use_age=settings.age and settings.input == "history")
+        held_out = _hold_out(lives, views, lessons, scaling, settings, seed, progress)
+        model = calibrate(model, held_out, settings)
     if model.errors_with_age is None:
         progress.say(f"life_left will have no interval, which takes {FEWEST_FOR_INTERVALS} whole lives and 2 folds.")
     elif model.limits:
@@ -60,7 +65,7 @@ def fit_life(
         model=model,
         age_alone=share_by_age(lives),
     )
-    network = nn.Sequential(scaling, fit_ensemble(lesson, seed, progress)).eval()
+    network = nn.Sequential(scaling, SideBySide(fit_ensemble(lesson, seed, progress) for lesson in lessons)).eval()
     examples = reference_examples([view.inputs for view in views if not view.is_stretched])
     if settings.input == "history":
         examples[::2] = without_age(examples[::2])
@@ -70,7 +75,7 @@ def fit_life(
 def _hold_out(
     lives: list[Life],
     views: list[View],
-    lesson: Lesson,
+    lessons: list[Lesson],
     scaling: nn.Module,
     settings: LifeSettings,
     seed: int,
@@ -78,14 +83,16 @@ def _hold_out(
 ) -> list[HeldOut]:
     folds, held_out = assign_folds([life.is_whole for life in lives], settings.folds), []
     by_example = np.concatenate([np.full(len(view.inputs), folds[view.number]) for view in views])
-    for fold, member in fit_folds(lesson, by_example, seed, progress):
-        network = nn.Sequential(scaling, member)
+    for fold, parts in enumerate(
+        zip(*(fit_folds(lesson, by_example, seed, progress) for lesson in lessons), strict=True)
+    ):
+        network = nn.Sequential(scaling, SideBySide(parts))
         by_age = share_by_age([life for life, own in zip(lives, folds, strict=True) if own != fold], _LENGTH_BLUR)
         for view in views:
             if folds[view.number] == fold and not view.is_stretched:
-                aged = predict(network, view.inputs)[:, 0]
-                ageless = predict(network, without_age(view.inputs))[:, 0] if settings.input == "history" else aged
-                held_out.append(HeldOut(view, aged, ageless, by_age(view.life.ages_s)))
+                aged = predict(network, view.inputs)
+                ageless = predict(network, without_age(view.inputs)) if settings.input == "history" else aged
+                held_out.append(HeldOut(view, np.column_stack([aged, by_age(view.life.ages_s)]), ageless))
     return held_out
 
 

@@ -1,6 +1,7 @@
-"""What held-out lives say of the life network: how much age should count, its errors, and whether it may set dates."""
+"""What held-out lives say of the life network: the weights of its parts, its errors, and whether it may set dates."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
@@ -9,13 +10,15 @@ from scipy import stats
 from railedge.edge.config import DAY_S
 from railedge.edge.predictions.life_model import ZONES, Curve, LifeModel, days_left, zone_of
 from railedge.firmware_bridge.blocks import Array
+from railedge.train.datasets.life import Life
 from railedge.train.fitting.life_examples import View
 from railedge.train.fitting.life_lesson import censored_loss
 from railedge.train.fitting.quantiles import INTERVAL, weighted_quantiles
+from railedge.train.settings import LifeSettings
 
 FEWEST_FOR_INTERVALS = 3
-PRIOR_AGE_WEIGHT = 0.25
-_PRIOR_LIVES = 3
+_PRIOR_LIVES = 2  # what even weights are worth, against those that a few lives suggest
+_JOINED_COUNTS = 0.25
 _KNOTS, _KNOT_WIDTH = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), 0.12
 _SIGNIFICANCE, _LEAST_COVERAGE = 0.05, 0.7
 
@@ -25,42 +28,40 @@ class HeldOut:
     """A view, and what was made of it without its life."""
 
     view: View
-    with_age: Array
+    with_age: Array  # pass × part of the network, and then the share by age alone
     without_age: Array
-    by_age: Array
-
-    def blended(self, age_weight: float) -> Array:
-        return np.asarray(self.with_age + age_weight * (self.by_age - self.with_age))
 
 
-def calibrate(model: LifeModel, held_out: list[HeldOut], *, use_age: bool) -> LifeModel:
-    whole = [each for each in held_out if each.view.life.is_whole]
-    lives = len({each.view.number for each in whole})
-    weight = 0.0
-    if use_age:
-        best = min(np.linspace(0, 1, 21), key=lambda weight: _loss(held_out, weight))
-        weight = float(lives * best + _PRIOR_LIVES * PRIOR_AGE_WEIGHT) / (lives + _PRIOR_LIVES)
-    if lives < FEWEST_FOR_INTERVALS:
-        return LifeModel.model_validate(dict(model) | {"age_weight": weight})
-    truths = [each.view.life.shares for each in whole]
-    errors = _errors([each.blended(weight) for each in whole], truths)
-    from_start = [each for each in held_out if not each.view.is_joined]
-    zones = [zone for zone in range(ZONES) if _dates_better(zone, from_start, weight, errors, model.step_s)]
-    found = {
-        "age_weight": weight,
-        "errors_with_age": errors,
-        "errors_without_age": _errors([each.without_age for each in whole], truths),
-        "dating_zones": zones if model.limits else (),
-    }
+def even_weights(settings: LifeSettings, *, with_age: bool) -> Array:
+    used = np.array([True] * len(settings.readings) + [settings.age and settings.input == "history"] * with_age)
+    return np.asarray(used / used.sum())
+
+
+def calibrate(model: LifeModel, held_out: list[HeldOut], settings: LifeSettings) -> LifeModel:
+    views, whole = [each.view for each in held_out], [each for each in held_out if each.view.life.is_whole]
+    aged = _weights(views, [each.with_age for each in held_out], even_weights(settings, with_age=True))
+    ageless = _weights(views, [each.without_age for each in held_out], even_weights(settings, with_age=False))
+    found: dict[str, object] = {"weights_with_age": aged[:-1].tolist(), "weights_without_age": ageless.tolist()}
+    if len({each.view.number for each in whole}) >= FEWEST_FOR_INTERVALS:
+        truths = [each.view.life.shares for each in whole]
+        errors = found["errors_with_age"] = _errors([each.with_age @ aged for each in whole], truths)
+        found["errors_without_age"] = _errors([each.without_age @ ageless for each in whole], truths)
+        from_start = [(each.view.life, each.with_age @ aged) for each in held_out if not each.view.is_joined]
+        zones = range(ZONES) if model.limits else ()
+        found["dating_zones"] = [zone for zone in zones if _dates_better(zone, from_start, errors, model.step_s)]
     return LifeModel.model_validate(dict(model) | found)
 
 
-def _loss(held_out: list[HeldOut], weight: float) -> float:
-    total = 0.0
-    for each in held_out:
-        life = each.view.life
-        total += float(censored_loss(*map(torch.tensor, (each.blended(weight), life.shares, life.is_whole))).mean())
-    return total
+def _weights(views: list[View], outputs: list[Array], even: Array) -> Array:
+    """The best of all the mixtures in tenths, by the mean over lives of each one's RMS error."""
+    mixtures = np.array([tenths for tenths in product(range(11), repeat=len(even)) if sum(tenths) == 10]) / 10
+    mixtures = mixtures[~mixtures[:, even == 0].any(axis=1)]
+    losses = np.zeros(len(mixtures))
+    for view, each in zip(views, outputs, strict=True):
+        squares = censored_loss(*map(torch.tensor, (mixtures @ each.T, view.life.shares, view.life.is_whole)))
+        losses += squares.mean(dim=1).sqrt().numpy() * (_JOINED_COUNTS if view.is_joined else 1)
+    lives = len({view.number for view in views if view.life.is_whole})
+    return np.asarray((lives * mixtures[losses.argmin()] + _PRIOR_LIVES * even) / (lives + _PRIOR_LIVES))
 
 
 def _errors(outputs: list[Array], truths: list[Array]) -> tuple[Curve, Curve]:
@@ -71,15 +72,14 @@ def _errors(outputs: list[Array], truths: list[Array]) -> tuple[Curve, Curve]:
     return Curve(at=_KNOTS, values=tuple(low.clip(max=0))), Curve(at=_KNOTS, values=tuple(high.clip(min=0)))
 
 
-def _dates_better(zone: int, lives: list[HeldOut], weight: float, errors: tuple[Curve, Curve], step_s: float) -> bool:
+def _dates_better(zone: int, lives: list[tuple[Life, Array]], errors: tuple[Curve, Curve], step_s: float) -> bool:
     """It must win on more lives than chance would give, and on the mean, with an interval that holds.
 
     Censored lives count too, where a date fell before their last pass. Otherwise a network would win by
     assuming that every life is as short as those that have ended.
     """
     gains, covered = [], []
-    for each in lives:
-        life, shares = each.view.life, each.blended(weight)
+    for life, shares in lives:
         curve = np.array([visit.curve_days or np.nan for visit in life.visits])
         used = np.isfinite(curve) & (zone_of(shares) == zone) & (life.ages_s > 0)
         if not used.any() or (life.is_whole and life.limits is None):

@@ -1,5 +1,6 @@
 """What the life network learns from its examples: their scaling, their weights and the loss."""
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import combinations
 
@@ -7,20 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from railedge.edge.measurements.signature import BANDS
 from railedge.edge.passes.layout import PassLayout
 from railedge.edge.predictions.life_memory import AGE_ROWS, VALUES
 from railedge.firmware_bridge.blocks import Array
 from railedge.train.fitting.life_examples import View
 from railedge.train.fitting.loop import Lesson, predict
-from railedge.train.networks.life import LifeNetwork, LifeScaling
-from railedge.train.settings import LifeSettings
+from railedge.train.networks.life import LifeScaling, Reader
+from railedge.train.settings import LifeSettings, Reading
 
 _BATCHES_PER_LIFE, _BATCHES = 50, (300, 2000)
 _SHARE_SCATTER = 0.15
 _LEAST_SPREAD = 0.2  # of a logarithm, so that a value which barely moves is not magnified
 _CHANGE_GAIN, _AGE_GAIN = 5.0, 3.0
-_INPUT_DROPOUT = 0.1
+_INPUT_DROPOUT, _LEVEL_NOISE = 0.1, 0.5
 
 
 def fit_scaling(views: list[View], settings: LifeSettings) -> LifeScaling:
@@ -34,33 +34,44 @@ def fit_scaling(views: list[View], settings: LifeSettings) -> LifeScaling:
     centres = values.mean(axis=(0, 4)) * np.array([0, 1])[:, None, None]
     spreads = np.sqrt(np.square(values - centres[..., None]).mean(axis=(0, 4))).clip(_LEAST_SPREAD)
     gains = 1 / spreads
-    gains[0] *= _CHANGE_GAIN * settings.changes
-    gains[1, :, :BANDS] *= settings.spectrum
+    gains[0] *= _CHANGE_GAIN
     scaling.centres[:-AGE_ROWS, 0] = torch.tensor(centres.ravel())
-    scaling.gains[:, 0] = torch.tensor(np.append(gains, [_AGE_GAIN * settings.age] * AGE_ROWS))
+    scaling.gains[:, 0] = torch.tensor(np.append(gains, [_AGE_GAIN] * AGE_ROWS))
     return scaling
 
 
-def life_lesson(
+def life_lessons(
     views: list[View], scaling: LifeScaling, settings: LifeSettings, layout: PassLayout, typical_s: float
-) -> Lesson:
+) -> list[Lesson]:
+    """One for each reading."""
+
+    def by_example(values: Iterable[float]) -> Array:
+        return np.repeat(list(values), [len(view.inputs) for view in views])
+
     inputs = predict(scaling, np.concatenate([view.inputs for view in views]))
     shares = np.concatenate([view.life.shares for view in views], dtype=np.float32)
-    is_exact = np.concatenate([np.full(len(view.inputs), view.life.is_whole) for view in views])
+    arrays = inputs, shares, by_example(view.life.is_whole for view in views)
     # Each life counts once, however long it is. A censored one counts by how much of a life it shows.
-    counts = (1.0 if view.life.is_whole else min(1.0, view.life.span_s / typical_s) for view in views)
-    weights = [np.full(len(view.inputs), count / len(view.inputs)) for view, count in zip(views, counts, strict=True)]
+    weights = by_example(
+        (view.life.is_whole or min(1, view.life.span_s / typical_s)) / len(view.inputs) for view in views
+    )
+    # Only the reader of changes is taught to doubt the age. Held-out lives then show which is right.
+    as_lived = by_example(0 if view.is_stretched else 0.25 if view.is_joined else 1 for view in views)
     lives = {view.number: view.life for view in reversed(views)}.values()
     is_history = settings.input == "history"
-    return Lesson(
-        build=partial(LifeNetwork, settings, *inputs.shape[1:]),
-        loss=partial(_loss_on_histories, settings, _row_orders(layout)) if is_history else _loss,
-        arrays=(inputs, shares, is_exact),
-        recipe=settings,
-        passes=sum(len(life.visits) for life in lives),
-        default_batches=int(np.clip(_BATCHES_PER_LIFE * sum(life.is_whole for life in lives), *_BATCHES)),
-        weights=np.concatenate(weights) if is_history else None,
-    )
+    return [
+        Lesson(
+            build=partial(Reader, settings, reading, *inputs.shape[1:]),
+            loss=partial(_loss_on_histories, settings, reading, _row_orders(layout)) if is_history else _loss,
+            arrays=arrays,
+            recipe=settings,
+            passes=sum(len(life.visits) for life in lives),
+            default_batches=int(np.clip(_BATCHES_PER_LIFE * sum(life.is_whole for life in lives), *_BATCHES)),
+            name=f"{reading} " * is_history,
+            weights=(weights if reading == "changes" else weights * as_lived) if is_history else None,
+        )
+        for reading in settings.readings
+    ]
 
 
 def censored_loss(outputs: Tensor, shares: Tensor, is_exact: Tensor) -> Tensor:
@@ -75,11 +86,15 @@ def _loss(network: nn.Module, inputs: Tensor, shares: Tensor, is_exact: Tensor) 
 
 
 def _loss_on_histories(
-    settings: LifeSettings, row_orders: Array, network: nn.Module, inputs: Tensor, *labels: Tensor
+    settings: LifeSettings, reading: Reading, row_orders: Array, network: nn.Module, inputs: Tensor, *labels: Tensor
 ) -> Tensor:
     if settings.augment:
-        orders = torch.from_numpy(row_orders)[torch.randint(len(row_orders), (len(inputs),))].to(inputs.device)
-        inputs = inputs.gather(1, orders[..., None].expand_as(inputs))
+        if reading == "changes":
+            orders = torch.from_numpy(row_orders)[torch.randint(len(row_orders), (len(inputs),))].to(inputs.device)
+            inputs = inputs.gather(1, orders[..., None].expand_as(inputs))
+        elif reading == "both":  # with the changes, the levels would tell the few training lives apart
+            levels = inputs[:, (inputs.shape[1] - AGE_ROWS) // 2 : -AGE_ROWS]
+            levels += _LEVEL_NOISE * torch.randn_like(levels[..., :1])
         inputs[:, :-AGE_ROWS] = nn.functional.dropout(inputs[:, :-AGE_ROWS], _INPUT_DROPOUT)
     inputs[::2, -AGE_ROWS:] = 0  # one network serves with an age and without
     return _loss(network, inputs, *labels)

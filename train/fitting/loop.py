@@ -37,6 +37,7 @@ class Lesson:
     recipe: Recipe
     passes: int  # in an epoch
     default_batches: int
+    name: str = ""  # where there are several
     weights: Array | None = None  # how often each example is drawn. Without them, each is drawn once an epoch.
 
     def batches(self, share: float = 1.0) -> int:
@@ -47,15 +48,16 @@ class Lesson:
 def fit_ensemble(lesson: Lesson, seed: int, progress: Progress) -> Ensemble:
     everything, count = np.ones(len(lesson.arrays[0]), bool), lesson.recipe.members
     return Ensemble(
-        fit_network(lesson, everything, (seed, 0, n), progress, f"network {n + 1} of {count}") for n in range(count)
+        fit_network(lesson, everything, (seed, 0, n), progress, f"{lesson.name}network {n + 1} of {count}")
+        for n in range(count)
     ).eval()
 
 
-def fit_folds(lesson: Lesson, folds: Array, seed: int, progress: Progress) -> Iterator[tuple[int, nn.Module]]:
-    """Yields each fold with a network that never saw it."""
+def fit_folds(lesson: Lesson, folds: Array, seed: int, progress: Progress) -> Iterator[nn.Module]:
+    """For each fold in turn, a network that never saw it."""
     count = int(folds.max()) + 1
     for fold in range(count):
-        yield fold, fit_network(lesson, folds != fold, (seed, 1, fold), progress, f"fold {fold + 1} of {count}")
+        yield fit_network(lesson, folds != fold, (seed, 1, fold), progress, f"{lesson.name}fold {fold + 1} of {count}")
 
 
 def fit_network(lesson: Lesson, chosen: Array, seeds: tuple[int, ...], progress: Progress, name: str) -> nn.Module:

@@ -72,7 +72,7 @@ def fit_on_origins(
     if min(settings.folds, len(origins)) >= _FEWEST_FOR_INTERVALS:
         folds = np.repeat(assign_folds([True] * len(origins), settings.folds), [len(each.steps) for each in origins])
         held_out = np.empty_like(futures)
-        for fold, network in fit_folds(lesson, folds, seed, progress):
+        for fold, network in enumerate(fit_folds(lesson, folds, seed, progress)):
             held_out[folds == fold] = predict(network, windows[folds == fold])
         model = _calibrate(model, held_out, windows, futures, weights, len(origins))
     else:

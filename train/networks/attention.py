@@ -18,4 +18,4 @@ class SelfAttention(nn.Module):
 
 def position_code(steps: int, width: int) -> Tensor:
     angles = torch.arange(steps)[:, None] / 10_000 ** (torch.arange(0, width, 2) / width)
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).reshape(steps, width)
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, :width]

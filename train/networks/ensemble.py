@@ -13,3 +13,10 @@ class Ensemble(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.stack([member(inputs) for member in self.members]).mean(dim=0)
+
+
+class SideBySide(nn.ModuleList):
+    """Each part's outputs are kept, to be weighted later."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.cat([part(inputs) for part in self], dim=1)

@@ -8,9 +8,11 @@ import math
 import torch
 from torch import Tensor, nn
 
+from railedge.edge.measurements.signature import BANDS
+from railedge.edge.predictions.life_memory import AGE_ROWS, VALUES
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.networks.attention import SelfAttention, position_code
-from railedge.train.settings import LifeSettings
+from railedge.train.settings import LifeSettings, Reading
 
 
 class LifeNetwork(nn.Module):
@@ -37,7 +39,10 @@ class LifeNetwork(nn.Module):
         if settings.attention != "none":
             self.register_buffer("positions", position_code(self.steps, width), persistent=False)
             self.attention, self.normalise = SelfAttention(width), nn.BatchNorm1d(width)
-        self.head = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(width, 1), nn.Sigmoid())
+        self.head = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(width, 1))
+        if settings.input == "history":  # among so many rows, age would otherwise be slow to count
+            self.by_age = nn.Linear(AGE_ROWS, 1, bias=False)
+            nn.init.zeros_(self.by_age.weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if self.settings.convolution:
@@ -52,23 +57,48 @@ class LifeNetwork(nn.Module):
             attended = self.attention(steps) + steps if self.settings.attention == "residual" else self.attention(steps)
             steps = self.normalise(attended.transpose(1, 2)).transpose(1, 2)
         # A mean, because damage says the same wherever in the segment it lies.
-        life_left: Tensor = self.head(steps.mean(dim=1))
-        return life_left
+        logit: Tensor = self.head(steps.mean(dim=1))
+        if self.settings.input == "history":
+            logit = logit + self.by_age(inputs[:, -AGE_ROWS:, 0])
+        return logit.sigmoid()
 
 
 class LifeScaling(nn.Module):
     """Frozen from the training data, because a pass's own scale would hide its growth."""
 
     centres: Tensor
-    gains: Tensor  # 0 for an input that is not used
+    gains: Tensor
 
     def __init__(self, settings: LifeSettings, channels: int) -> None:
         super().__init__()
-        self.compress = settings.input == "history"
+        self.is_history = settings.input == "history"
         self.register_buffer("centres", torch.zeros(channels, 1))
         self.register_buffer("gains", torch.ones(channels, 1))
 
     def forward(self, inputs: Tensor) -> Tensor:
         scaled = (inputs - self.centres) * self.gains
+        if not self.is_history:
+            return scaled
         # The last hours of a life would otherwise drown the small changes of all the rest.
-        return (scaled.abs() + 1).log() * scaled.sign() if self.compress else scaled
+        values = scaled[:, :-AGE_ROWS]
+        return torch.cat([(values.abs() + 1).log() * values.sign(), scaled[:, -AGE_ROWS:]], dim=1)
+
+
+class Reader(nn.Module):
+    """A life network that is shown only some rows of its input."""
+
+    shown: Tensor
+
+    def __init__(self, settings: LifeSettings, reading: Reading, channels: int, points: int) -> None:
+        super().__init__()
+        self.network, shown = LifeNetwork(settings, channels, points), torch.ones(channels, 1)
+        if settings.input == "history":
+            changes, levels = shown[:-AGE_ROWS].view(2, -1, VALUES)
+            changes *= reading != "spectrum"
+            levels[:, :BANDS] *= reading != "changes"
+            shown[-AGE_ROWS:] *= settings.age
+        self.register_buffer("shown", shown, persistent=False)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        life_left: Tensor = self.network(inputs * self.shown)
+        return life_left

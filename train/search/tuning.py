@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import Generic
 
 import numpy as np
@@ -52,13 +52,20 @@ class Job(Generic[Settings]):
 
     def search(self, storage: str, trials: int, sampler: SamplerName, seed: int) -> tuple[Settings, optuna.Study]:
         """The study is named by all that its figures depend on, so only the same job resumes it."""
-        name = f"{sampler}-{hashlib.sha256(f'{self.identity} {self.settings!r} {seed}'.encode()).hexdigest()[:12]}"
+        job = f"{self.identity} {self.settings!r} {[*self.space]} {seed}"
+        name = f"{sampler}-{hashlib.sha256(job.encode()).hexdigest()[:12]}"
         study = run_search(
             self._objective, self.space, storage=storage, name=name, trials=trials, sampler=sampler, seed=seed
         )
         if not math.isfinite(study.best_value):
             raise RailedgeError("no trial gave a forecast for the validation data. Give more lives, or more trials.")
-        return changed(self.settings, **study.best_params), study
+        return changed(self.settings, **study.best_params, tuned=True), study
+
+    def fixing(self, names: Collection[str]) -> "Job[Settings]":
+        space = {name: values for name, values in self.space.items() if name not in names}
+        if not space:
+            raise RailedgeError("--set fixes all that there is to search. Leave one of them out.")
+        return replace(self, space=space)
 
     def error_of(self, settings: Settings) -> float:
         return float(np.mean(list(self.errors(changed(settings, members=1, folds=0)))))
@@ -117,4 +124,4 @@ def _error(traces: list[Trace]) -> float:
 
 def _identity(chi: ChiCheckpoint, lives: list[Life]) -> str:
     """Not by the fit's numbers, whose last digits differ between machines."""
-    return str([chi.fit.features, *((len(life.visits), life.span_s, life.visits[0].time_s) for life in lives)])
+    return str([chi.fit.features, *((len(life.visits), f"{life.features[:, 0].mean():.3g}") for life in lives)])
