@@ -1,93 +1,124 @@
-"""Stands in for pycuda where there is no GPU, and ends the process on any misuse."""
+"""Stands in for pycuda, whose releases never raise."""
 
-import atexit
+import math
 import os
-import sys
-from itertools import count
+import signal
+import time
 
+import double_device as device
 import numpy as np
 
-stack, memory, _addresses = [], {}, count(4096, 4096)
-
-
-def insist(condition, misuse):
-    if not condition:
-        print("MISUSE:", misuse, file=sys.stderr, flush=True)
-        os._exit(70)
-
-
-atexit.register(lambda: insist(not stack and not memory, "a context or a buffer was left behind"))
+match os.environ.get("DOUBLE_PYCUDA"):
+    case "broken":
+        raise ImportError("libcurand.so.10: cannot open shared object file")
+    case "crashes":
+        os.kill(os.getpid(), signal.SIGKILL)
+    case "hangs":
+        time.sleep(60)
 
 
 class Error(Exception):
     pass
 
 
+def _fallible(function, on_failure=None, survives_fault=False):
+    def call(*arguments):
+        if not device.fails(function.__qualname__, survives_fault=survives_fault):
+            return function(*arguments)
+        if on_failure:
+            on_failure(*arguments)
+        del arguments  # compiled code leaves no frame that would keep them alive
+        raise Error(f"{function.__qualname__} failed: unknown error")
+
+    return call
+
+
+@_fallible
 def init():
     pass
 
 
 class Context:
     def push(self):
-        stack.append(self)
+        device.push()
 
     def pop(self):
-        stack.pop()
+        device.pop()
+
+    # A failed pop counts as done, because the caller can do no more about it.
+    push, pop = _fallible(push, survives_fault=True), _fallible(pop, on_failure=pop, survives_fault=True)
 
 
 class Device:
+    @_fallible
     def __init__(self, number):
         pass
 
+    @_fallible
     def name(self):
-        return os.environ.get("DOUBLE_DEVICE", "Double")
+        return device.NAME
 
+    @_fallible
     def compute_capability(self):
-        return 8, 6
+        return device.CAPABILITY
 
+    @_fallible
     def retain_primary_context(self):
         return Context()
 
 
 class Stream:
-    """Nothing happens until it is synchronised."""
+    handle = None
 
+    @_fallible
     def __init__(self):
-        insist(stack, "no context")
-        self.handle, self.queued = self, []
+        self.handle = device.create_stream()
 
     def synchronize(self):
-        while self.queued:
-            self.queued.pop(0)()
+        device.synchronise(self.handle)
+
+    synchronize = _fallible(synchronize, on_failure=lambda self: device.abandon(self.handle))
+
+    def __del__(self):
+        if self.handle:
+            device.release(device.streams, self.handle)
 
 
-class mem_alloc:
+class DeviceAllocation:
     def __init__(self, size):
-        insist(stack, "no context")
-        self.address = next(_addresses)
-        memory[self.address] = np.zeros(size, np.uint8)
+        self._address = device.allocate(size)
 
     def __int__(self):
-        return self.address
+        return self._address
 
     def free(self):
-        insist(stack, "no context")
-        del memory[self.address]
+        device.release(device.memory, self._address)
 
 
+class PagelockedHostAllocation:
+    def __init__(self, shape, dtype):
+        self._address = device.allocate_pinned(math.prod(shape) * dtype.itemsize)
+        self.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": (self._address, False), "version": 3}
+
+    def free(self):
+        device.release(device.pinned, self._address)
+
+
+@_fallible
+def mem_alloc(size):
+    return DeviceAllocation(size)
+
+
+@_fallible
 def pagelocked_empty(shape, dtype):
-    insist(stack, "no context")
-    return np.full(shape, np.nan, dtype)
+    return np.asarray(PagelockedHostAllocation(shape, np.dtype(dtype)))
 
 
-def _copy(target, source, stream):
-    insist(stack and target.nbytes == source.nbytes, "no context, or a wrong size")
-    stream.queued.append(lambda: np.copyto(target.reshape(-1).view(np.uint8), source.reshape(-1).view(np.uint8)))
+@_fallible
+def memcpy_htod_async(dest, src, stream):
+    device.copy(int(dest), src.ctypes.data, src.nbytes, stream.handle, to_device=True)
 
 
-def memcpy_htod_async(device, host, stream):
-    _copy(memory[int(device)], host, stream)
-
-
-def memcpy_dtoh_async(host, device, stream):
-    _copy(host, memory[int(device)], stream)
+@_fallible
+def memcpy_dtoh_async(dest, src, stream):
+    device.copy(int(src), dest.ctypes.data, dest.nbytes, stream.handle, to_device=False)
