@@ -1,72 +1,113 @@
 """A folder of checkpoints to a bundle."""
 
 import io
-import warnings
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-import torch
-from torch import nn
 
-from railedge.edge.runtimes.bundle import INPUT, MANIFEST, OUTPUT, LifeEntry, Manifest, StoredFile, TrendEntry
+from railedge.edge.runtimes.bundle import INPUT, OUTPUT, PRECISIONS, Graph, Manifest, StoredFile, write_bundle
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
-from railedge.edge.runtimes.runner import check_against_reference
-from railedge.edge.stored import replace_file, write_record
-from railedge.firmware_bridge.blocks import Array
-from railedge.train.fitting.checkpoints import load_models
+from railedge.edge.runtimes.runner import latencies_ms, rms
+from railedge.export import graphs
+from railedge.export.gates import judge
+from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.tables import table
+from railedge.train.datasets.life import Dataset, labelled, strangers
+from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes, Models, TrendNotes
 from railedge.train.fitting.loop import predict
+from railedge.train.fitting.samples import Sample, life_sample, trend_sample
+from railedge.train.fitting.trend_examples import origins_of
 
-_OPSET = 17  # with static shapes, every TensorRT from 10.3 parses it
+_REFERENCE_EXAMPLES = 16
+# What an engine may add to its graph's own RMS error, as a share of the outputs' size. A GPU sums in another order.
+_SLACK = {"fp32": 2e-4, "fp16": 1e-3, "int8": 1e-3}
+_HEADINGS = ("network", "precision", "kB", "largest error", "RMSE rise", "allowed", "CPU ms", "")
 
 
-def export_bundle(checkpoints: Path, out: Path) -> dict[str, tuple[int, float]]:
-    """Gives each graph's size and its largest difference from PyTorch."""
-    models = load_models(checkpoints)
-    chi, life, trend = models.chi, models.life, models.trend
-    files: dict[str, bytes] = {}
-    report = {}
+def export_bundle(models: Models, out: Path, held_out: Dataset | None = None) -> str:
+    """Gives the table of what was tried. Without held-out lives, the gate takes passes that calibration did not."""
+    samples, packer = _unseen_samples(models, held_out) if held_out else {}, _Packer()
+    entries = {
+        name: packer.pack(name, checkpoint, samples.get(name))
+        for name, checkpoint in (("life", models.life), ("trend", models.trend))
+        if checkpoint
+    }
+    manifest = Manifest.model_validate({"domain": models.chi.domain, "chi": models.chi.fit, **entries})
+    write_bundle(out, manifest, packer.files)
+    source = "held-out lives" if held_out else "training passes that did not calibrate INT8"
+    title = f"Against PyTorch, on {source}. Times are this machine's, with ONNX Runtime on one core"
+    return table(title, _HEADINGS, packer.rows) if entries else "The bundle has the CHI fit, and no network."
 
-    def stored(name: str, content: bytes) -> StoredFile:
-        files[name] = content
-        return StoredFile.of(name, content)
 
-    def entry(name: str, network: nn.Module, examples: Array) -> dict[str, Any]:
-        graph, outputs, reference = _to_onnx(network, examples[:1]), predict(network, examples), io.BytesIO()
-        report[name] = len(graph), check_against_reference(OnnxRunner(graph), examples, outputs)
-        np.savez(reference, input=examples, output=outputs)
+@dataclass
+class _Packer:
+    files: dict[str, bytes] = field(default_factory=dict)
+    rows: list[list[object]] = field(default_factory=list)
+
+    def pack(
+        self, name: str, checkpoint: Checkpoint[LifeNotes] | Checkpoint[TrendNotes], unseen: Sample | None
+    ) -> dict[str, Any]:
+        notes, own = checkpoint.notes, checkpoint.sample
+        calibration, checked = (own, unseen) if unseen else (own.part(slice(0, None, 2)), own.part(slice(1, None, 2)))
+        exact, fp32 = predict(checkpoint.network, checked.inputs), graphs.to_fp32(checkpoint.network, own.inputs[0])
+        lowered = fp32, graphs.to_fp16(fp32), graphs.to_int8(fp32, calibration.inputs)
+        shown = np.unique(np.linspace(0, len(exact) - 1, _REFERENCE_EXAMPLES).astype(int))
+        scale, kept = max(1.0, rms(exact[shown])), {}
+        for precision, graph in zip(PRECISIONS, lowered, strict=True):
+            runner = OnnxRunner(graph, as_written=precision != "fp32")
+            outputs = np.array([runner.run(example) for example in checked.inputs])
+            verdict, error = (
+                judge(notes.model, precision, checked, exact, outputs),
+                float(np.abs(outputs - exact).max()),
+            )
+            if verdict.passed:
+                stored = self._stored(f"{name}.{precision}.onnx", graph)
+                kept[precision] = Graph(
+                    **dict(stored), tolerance=1.5 * rms((outputs - exact)[shown]) + _SLACK[precision] * scale
+                )
+            elif precision == "fp32":
+                raise RailedgeError(f"the {name} graph is off by {error:.3g} from PyTorch. Export with another torch.")
+            else:
+                tell(
+                    f"The {name} network is left out in {precision.upper()}: its RMSE changes by {verdict.rise}, "
+                    f"over the {verdict.allowed} allowed."
+                )
+            taken_ms = float(np.median(latencies_ms(OnnxRunner(graph), checked.inputs[shown])))
+            figures = round(len(graph) / 1000), f"{error:.1e}", verdict.rise, verdict.allowed, taken_ms
+            self.rows.append([name, precision.upper(), *figures, "kept" if verdict.passed else "LEFT OUT"])
+        reference = io.BytesIO()
+        np.savez(reference, **{INPUT: checked.inputs[shown], OUTPUT: exact[shown]})
         return {
-            "graphs": {"fp32": stored(f"{name}.fp32.onnx", graph)},
-            "reference": stored(f"{name}.reference.npz", reference.getvalue()),
+            "graphs": kept,
+            "reference": self._stored(f"{name}.reference.npz", reference.getvalue()),
+            "origin": {
+                "lives": len(notes.lives),
+                "settings": notes.settings.model_dump(mode="json"),
+                "checked_on_held_out": bool(unseen),
+            },
+            "model": notes.model,
         }
 
-    life_entry = LifeEntry(**entry("life", life.network, life.examples), model=life.notes.model) if life else None
-    trend_entry = (
-        TrendEntry(**entry("trend", trend.network, trend.examples), model=trend.notes.model) if trend else None
-    )
-    out.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        replace_file(out / name, content)
-    # The manifest goes last, and its checksums refuse an export that was cut short.
-    write_record(out / MANIFEST, Manifest(domain=chi.domain, chi=chi.fit, life=life_entry, trend=trend_entry))
-    return report
+    def _stored(self, name: str, content: bytes) -> StoredFile:
+        self.files[name] = content
+        return StoredFile.of(name, content)
 
 
-def _to_onnx(network: nn.Module, example: Array) -> bytes:
-    graph = io.BytesIO()
-    with warnings.catch_warnings():
-        # It warns of its own deprecation and of other batch sizes. The dynamo exporter, which replaces
-        # it, takes seconds for each hundred recurrent steps.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network,
-            (torch.tensor(example),),
-            graph,  # type: ignore[arg-type]
-            input_names=[INPUT],
-            output_names=[OUTPUT],
-            opset_version=_OPSET,
-            dynamo=False,
-        )
-    onnx.checker.check_model(graph.getvalue())
-    return graph.getvalue()
+def _unseen_samples(models: Models, dataset: Dataset) -> dict[str, Sample]:
+    lives, samples = strangers(models.chi.select(dataset).lives, models.seen), {}
+    remedy = "Give --held-out other lives, or leave it out."
+    if models.life:
+        model = models.life.notes.model
+        started = labelled(lives, need_waveforms=model.input == "waveform")
+        if not any(life.is_whole for life in started):
+            raise RailedgeError(f"the held-out data has no whole life that the models never saw. {remedy}")
+        samples["life"] = life_sample(model, started)
+    if models.trend:
+        notes = models.trend.notes
+        if not (origins := origins_of(lives, models.chi.fit, notes.model.step_s, notes.settings)):
+            raise RailedgeError(f"the held-out data has no life of several steps that the models never saw. {remedy}")
+        samples["trend"] = trend_sample(origins)
+    return samples

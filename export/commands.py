@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from railedge.firmware_bridge.options import UnusedConfig, tell
+from railedge.firmware_bridge.options import DEFAULT_CONFIG, UnusedConfig, tell
+from railedge.train.commands.options import IntervalDays
 
 app = typer.Typer()
 
@@ -14,27 +15,48 @@ app = typer.Typer()
 def export(
     folder: Annotated[Path, typer.Argument(help="The folder that `train` wrote.")],
     out: Annotated[Path, typer.Option(help="The bundle's folder.")],
+    held_out: Annotated[
+        list[Path] | None, typer.Option(help="Lives that the models never saw, for the accuracy gate. Repeat it.")
+    ] = None,
+    interval_days: IntervalDays = None,
     config: UnusedConfig = None,
 ) -> None:
-    """Turn checkpoints into a bundle of ONNX graphs, which the board runs with no torch."""
+    """Turn checkpoints into a bundle of ONNX graphs in FP32, FP16 and INT8, which the board runs with no torch."""
+    from railedge.edge.runtimes.bundle import load_bundle
+    from railedge.edge.runtimes.gpu import find_gpu
+    from railedge.edge.runtimes.runner import RuntimeFailure
     from railedge.export.bundling import export_bundle
+    from railedge.export.engines import compile_bundle
+    from railedge.train.datasets.load import load_dataset
+    from railedge.train.fitting.checkpoints import load_models
 
-    for network, (size, error) in export_bundle(folder, out).items():
-        typer.echo(f"{network}: FP32, {size / 1000:.0f} kB, within {error:.1e} of PyTorch")
-    tell(f"Wrote {out}. On a board with TensorRT, run `railedge compile {out}`.")
+    models = load_models(folder)
+    dataset = load_dataset(held_out, interval_days, waveforms=models.reads_waveforms) if held_out else None
+    typer.echo(export_bundle(models, out, dataset))
+    try:
+        typer.echo(compile_bundle(load_bundle(out), find_gpu()))
+    except RuntimeFailure as failure:
+        tell(f"No engines for this machine: {failure}")
+    tell(f"Wrote {out}. On the board, run `railedge compile {out}`.")
 
 
 @app.command("compile")
 def compile_engines(
-    bundle: Annotated[Path, typer.Argument(help="A bundle from `export`.")], config: UnusedConfig = None
+    folder: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A bundle from `export`.")],
+    config: Annotated[
+        Path | None, typer.Option(help="The sensors that it must suit. Default: railedge.toml, if there is one.")
+    ] = None,
 ) -> None:
-    """Build and check a bundle's TensorRT engines, on the board that will run them."""
+    """Build, check and time a bundle's TensorRT engines, on the board that will run them."""
+    from railedge.edge.config import load_config
     from railedge.edge.runtimes.bundle import load_bundle
     from railedge.edge.runtimes.gpu import find_gpu
     from railedge.export.engines import compile_bundle
 
-    for line in compile_bundle(load_bundle(bundle), find_gpu()):
-        typer.echo(line)
+    bundle = load_bundle(folder)
+    if config or DEFAULT_CONFIG.exists():
+        bundle.require_sensors(load_config(config or DEFAULT_CONFIG))
+    typer.echo(compile_bundle(bundle, find_gpu()))
 
 
 @app.command()

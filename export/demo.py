@@ -34,6 +34,7 @@ from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.recordings.recording import Recording
 from railedge.firmware_bridge.settings import RAILS
 from railedge.train.datasets.load import load_dataset
+from railedge.train.fitting.checkpoints import load_models
 from railedge.train.fitting.folder import train_into
 from railedge.train.settings import LifeSettings, TrendSettings
 from railedge.train.simulation.campaign import Campaign, write_config
@@ -84,7 +85,7 @@ def run_demo(out: Path) -> None:
     dataset = load_dataset([history])
     for settings in (LifeSettings(members=1, folds=3, epochs=20), TrendSettings(members=1, folds=2, epochs=15)):
         train_into(out / "checkpoints", dataset, settings, seed=0)
-    export_bundle(out / "checkpoints", bundle)
+    export_bundle(load_models(out / "checkpoints"), bundle)
 
     tell(f"4/5 Logging {_SERVICE_WEEKS - 1} weekly runs over another line, which the networks never saw.")
     service = campaign("service", 150, _SERVICE_WEEKS)

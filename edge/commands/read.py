@@ -39,7 +39,8 @@ def _describe(report: dict[str, Any]) -> str:
         "Samples   {samples_received:,} received, {samples_lost:,} lost".format(**report),
         "Rejected  {frames_rejected:,} lines or frames".format(**report),
         "Passes    {passes:,}, of which {deadline_misses:,} missed the {deadline_ms:g} ms deadline".format(**report),
-        f"Backend   {report['backend']}" + f" ({report['fallback_reason']})" * bool(report["fallback_reason"]),
+        ", ".join([f"Backend   {report['backend']}", *(f"{n} in {p.upper()}" for n, p in report["precisions"].items())])
+        + f" ({report['fallback_reason']})" * bool(report["fallback_reason"]),
     ]
     if report["latency_ms"]["p50"] is not None:
         lines.append(f"\n{'ms':10}{'p50':>9}{'p99':>9}{'max':>9}")

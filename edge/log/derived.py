@@ -42,6 +42,7 @@ class Deriver:
         self.kept_earlier_response = 0
         self._facts, self._db, self._rules, self._waveforms = facts, facts.db, rules, waveforms
         self._same_car_since_s = same_car_since_s
+        self._postponed: set[int] = set()
         self._applies_from_s: dict[tuple[str, str, str], float] = {}
         self._bases: dict[str | None, Basis] = {None: Basis(rules)}
         if loaded and loaded.bundle:
@@ -71,10 +72,22 @@ class Deriver:
         self._store(segment_id, rebuilt)
 
     def is_behind(self) -> bool:
-        """Whether some segment was last derived under other rules."""
-        return bool(
-            self._db.execute("SELECT 1 FROM histories WHERE basis NOT LIKE ? || '/%'", (self._rules.id,)).fetchone()
-        )
+        """Whether some segment was last derived under other rules, or still waits for its rebuild."""
+        query = "SELECT 1 FROM histories WHERE basis NOT LIKE ? || '/%' OR basis LIKE '%/postponed'"
+        return bool(self._db.execute(query, (self._rules.id,)).fetchone())
+
+    def postpone(self, segment_id: int) -> None:
+        """A file that is analysed again would otherwise rebuild a fixed site once for each of its passes."""
+        basis = f"{self._rules.id}/postponed"
+        if self._db.execute("UPDATE histories SET basis = ? WHERE segment_id = ?", (basis, segment_id)).rowcount:
+            self._postponed.add(segment_id)
+        else:
+            self.rebuild(segment_id)
+
+    def rebuild_postponed(self) -> None:
+        while self._postponed:
+            with transaction(self._db):
+                self.rebuild(self._postponed.pop())
 
     def rebuild(self, segment_id: int) -> None:
         self._store(segment_id, self._derive(segment_id, self._facts.passes(segment_id)))

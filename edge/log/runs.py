@@ -21,6 +21,7 @@ class RunStatus(BaseModel):
     source: str
     deadline_ms: float
     backend: str = "none"
+    precisions: dict[str, str] = {}  # by network
     fallback_reason: str | None = None
     samples_received: int = 0
     samples_lost: int = 0

@@ -78,6 +78,10 @@ class LifeModel(Record):
             return np.array([share * np.nan, share, share * np.nan])
         return np.array([share + errors[0](share), share, share + errors[1](share)]).clip(0, 1)
 
+    def estimate_each(self, outputs: Array, ages_s: Array) -> Array:
+        """For many passes. An unknown age is infinite."""
+        return np.where(ages_s <= self.oldest_s, self.estimate(outputs, ages_s), self.estimate(outputs, None))
+
     def sets_date(self, share: Array | float, age_s: Array | float, first_age_s: float) -> Array:
         """Only for lives like those that its dates were tried on: seen from their youth, and not too old."""
         is_known = np.greater(age_s, 0) & np.less_equal(age_s, self.oldest_s) & (first_age_s <= _YOUTH * self.typical_s)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from railedge.edge.config import Config
 from railedge.edge.health.chi_fit import ChiFit
@@ -16,11 +16,14 @@ from railedge.edge.predictions.life_memory import input_shape
 from railedge.edge.predictions.life_model import LifeModel
 from railedge.edge.predictions.trend_model import TrendModel
 from railedge.edge.roughness.response import Response
-from railedge.edge.stored import Record, VersionedRecord, read_record
+from railedge.edge.stored import Record, VersionedRecord, read_record, replace_file
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 
 MANIFEST = "manifest.json"
+_MANIFEST_SUM = "manifest.sha256"
+Precision = Literal["fp32", "fp16", "int8"]
+PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16", "int8")
 INPUT, OUTPUT = "input", "output"
 Domain = Literal["rail", "simulated", "bearings"]
 _REMEDY = "Copy the bundle again, or make it again with `railedge export`."
@@ -34,10 +37,30 @@ class StoredFile(Record):
     def of(cls, name: str, content: bytes) -> "StoredFile":
         return cls(name=name, sha256=hashlib.sha256(content).hexdigest())
 
+    def matches(self, content: bytes) -> bool:
+        return hashlib.sha256(content).hexdigest() == self.sha256
+
+
+class Graph(StoredFile):
+    tolerance: PositiveFloat  # the RMS by which any runtime's outputs may differ from the reference
+
+
+class Origin(Record):
+    lives: int
+    settings: dict[str, JsonValue]
+    checked_on_held_out: bool
+
 
 class NetworkEntry(Record):
-    graphs: dict[Literal["fp32"], StoredFile] = Field(min_length=1)  # by precision
+    graphs: dict[Precision, Graph]  # those that passed the accuracy gate
     reference: StoredFile  # .npz of inputs, and of PyTorch's outputs for them
+    origin: Origin
+
+    @model_validator(mode="after")
+    def _check_graphs(self) -> "NetworkEntry":
+        if "fp32" not in self.graphs:
+            raise ValueError("the FP32 graph is missing")
+        return self
 
 
 class LifeEntry(NetworkEntry):
@@ -78,21 +101,32 @@ class Bundle:
     manifest: Manifest
     files: dict[str, bytes]
 
-    def graph(self, network: str) -> bytes:
-        return self.files[self.manifest.networks[network].graphs["fp32"].name]
+    def precisions(self, network: str) -> list[Precision]:
+        return list(self.manifest.networks[network].graphs)
+
+    def graph(self, network: str, precision: Precision = "fp32") -> bytes:
+        return self.files[self.manifest.networks[network].graphs[precision].name]
 
     def reference(self, network: str) -> tuple[Array, Array]:
         arrays = np.load(io.BytesIO(self.files[self.manifest.networks[network].reference.name]))
         return arrays[INPUT], arrays[OUTPUT]
 
-    def require_fit_for(self, config: Config, responses: tuple[Response, ...]) -> None:
-        rig, domain = self.manifest.chi.rig, self.manifest.domain
-        shortest_mm = self.manifest.chi.shortest_mm
+    def require_sensors(self, config: Config) -> None:
+        rig, shortest_mm = self.manifest.chi.rig, self.manifest.chi.shortest_mm
         if rig.layout.id != (config.rig.portable if shortest_mm else config.rig).layout.id:
             raise RailedgeError(
                 f"{self.folder} was made for other sensors: {rig.layout}. The config gives {config.layout}. "
                 "Correct the config, or train on this car's log."
             )
+        if rig.car not in (config.car.name, ANY_CAR):
+            raise RailedgeError(
+                f"{self.folder} was trained on the acceleration of car {rig.car!r}, and serves no other. "
+                f"This is car {config.car.name!r}. Train on its own log."
+            )
+
+    def require_fit_for(self, config: Config, responses: tuple[Response, ...]) -> None:
+        self.require_sensors(config)
+        domain, shortest_mm = self.manifest.domain, self.manifest.chi.shortest_mm
         if domain == "simulated" and not config.track.simulated:
             raise RailedgeError(
                 f"{self.folder} was trained on simulated track, and says nothing of real rail. "
@@ -103,11 +137,6 @@ class Bundle:
                 f"{self.folder} was trained on roughness down to {shortest_mm:g} mm, which this car is not "
                 "calibrated to give. Run `railedge calibrate response`, at speeds that its sample rate supports."
             )
-        if rig.car not in (config.car.name, ANY_CAR):
-            raise RailedgeError(
-                f"{self.folder} was trained on the acceleration of car {rig.car!r}, and serves no other. "
-                f"This is car {config.car.name!r}. Train on its own log."
-            )
 
 
 def load_bundle(folder: Path) -> Bundle:
@@ -115,18 +144,34 @@ def load_bundle(folder: Path) -> Bundle:
         cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
         raise RailedgeError(f"{folder} is not a bundle: {cause}. Give the folder that `railedge export` wrote.")
     manifest = read_record(folder / MANIFEST, Manifest, _REMEDY)
+    checksum = _read(folder / _MANIFEST_SUM)[:64].decode("ascii", "replace")
     files = {}
-    for entry in manifest.networks.values():
-        for stored in (*entry.graphs.values(), entry.reference):
-            path = folder / stored.name
-            if not path.is_file():
-                raise RailedgeError(f"{path} is missing from the bundle. {_REMEDY}")
-            files[stored.name] = path.read_bytes()
-            if StoredFile.of(stored.name, files[stored.name]).sha256 != stored.sha256:
-                raise RailedgeError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
+    listed = (stored for entry in manifest.networks.values() for stored in (*entry.graphs.values(), entry.reference))
+    for stored in (StoredFile(name=MANIFEST, sha256=checksum), *listed):
+        files[stored.name] = _read(folder / stored.name)
+        if not stored.matches(files[stored.name]):
+            raise RailedgeError(f"{folder / stored.name} is damaged: its checksum is wrong. {_REMEDY}")
     bundle = Bundle(folder, manifest, files)
     for name, entry in manifest.networks.items():
         is_own = all(graph.name.startswith(name) for graph in entry.graphs.values())
         if not is_own or [array.shape[1:] for array in bundle.reference(name)] != manifest.shapes(name):
             raise RailedgeError(f"{folder / MANIFEST} does not describe the bundle's {name} network. {_REMEDY}")
     return bundle
+
+
+def write_bundle(folder: Path, manifest: Manifest, files: dict[str, bytes]) -> None:
+    """The checksums refuse one that was cut short, or that is part old and part new."""
+    folder.mkdir(parents=True, exist_ok=True)
+    text = manifest.model_dump_json(indent=1).encode() + b"\n"
+    checksum = f"{StoredFile.of(MANIFEST, text).sha256}  {MANIFEST}\n".encode()
+    for name, content in (files | {MANIFEST: text, _MANIFEST_SUM: checksum}).items():
+        replace_file(folder / name, content)
+    for network in ("life", "trend"):
+        for name in {f"{network}.reference.npz", *(f"{network}.{each}.onnx" for each in PRECISIONS)} - files.keys():
+            (folder / name).unlink(missing_ok=True)
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():
+        raise RailedgeError(f"{path} is missing from the bundle. {_REMEDY}")
+    return path.read_bytes()

@@ -1,28 +1,60 @@
-"""Where `compile` leaves its engines, and how the daemon knows that they still hold."""
+"""Where `compile` leaves its engines and its choice among them, and how the daemon knows that they still hold."""
 
 import hashlib
 from pathlib import Path
 
-from railedge.edge.runtimes.bundle import Bundle
-from railedge.edge.runtimes.gpu import Gpu
+from railedge.edge.runtimes.bundle import Bundle, Precision, StoredFile
 from railedge.edge.runtimes.runner import RuntimeFailure
+from railedge.edge.stored import Record, VersionedRecord, read_record
+from railedge.firmware_bridge.errors import RailedgeError
+
+# Part of each engine's name. It changes whenever the builder's options do.
+BUILD_OPTIONS = "strongly typed, no TF32"
+
+
+class Engine(Record):
+    plan: StoredFile
+    precision: Precision
+    error: float
+    p50_ms: float
+    p99_ms: float
+
+
+class EngineIndex(VersionedRecord):
+    version: int = 1
+    gpu: str
+    passed: dict[str, tuple[Engine, ...]]  # by network, fastest first
 
 
 def engine_folder(bundle: Bundle) -> Path:
     return bundle.folder / "engines"
 
 
-def engine_path(bundle: Bundle, network: str, gpu: Gpu) -> Path:
-    """The name holds all that an engine depends on, so a stale one is never found."""
-    key = hashlib.sha256(bundle.graph(network) + gpu.identity.encode()).hexdigest()[:16]
-    return engine_folder(bundle) / f"{network}.fp32.{key}.plan"
+def index_path(bundle: Bundle) -> Path:
+    return engine_folder(bundle) / "engines.json"
 
 
-def read_engine(bundle: Bundle, network: str, gpu: Gpu) -> bytes:
-    path = engine_path(bundle, network, gpu)
-    if not path.exists():
-        state = "stale" if any(engine_folder(bundle).glob(f"{network}.*.plan")) else "not built"
-        raise RuntimeFailure(
-            f"the {network} engine is {state} for {gpu.identity}. Run `railedge compile {bundle.folder}`."
-        )
-    return path.read_bytes()
+def plan_name(bundle: Bundle, network: str, precision: Precision, gpu: str) -> str:
+    """It holds all that an engine depends on, so a stale one is never taken."""
+    key = hashlib.sha256(bundle.graph(network, precision) + f"{gpu} {BUILD_OPTIONS}".encode()).hexdigest()[:16]
+    return f"{network}.{precision}.{key}.plan"
+
+
+def read_plan(bundle: Bundle, network: str, gpu: str, precision: Precision | None = None) -> tuple[bytes, Precision]:
+    """The fastest engine that passed, or that of one precision. TensorRT is never shown a damaged file."""
+    remedy, state = f"Run `railedge compile {bundle.folder}`.", "not built"
+    try:
+        engines = read_record(index_path(bundle), EngineIndex, remedy).passed.get(network, ())
+        if engine := next((each for each in engines if precision in (None, each.precision)), None):
+            state = "stale"
+            if engine.precision in bundle.precisions(network) and engine.plan.name == plan_name(
+                bundle, network, engine.precision, gpu
+            ):
+                state, plan = "damaged", (engine_folder(bundle) / engine.plan.name).read_bytes()
+                if engine.plan.matches(plan):
+                    return plan, engine.precision
+    except RailedgeError as error:
+        raise RuntimeFailure(str(error)) from None
+    except OSError:
+        pass
+    raise RuntimeFailure(f"the {network} engine is {state} for {gpu}. {remedy}")

@@ -1,32 +1,41 @@
 """A bundle's networks, on the best runtime that this machine has."""
 
+import math
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 
-from railedge.edge.runtimes.bundle import Bundle
-from railedge.edge.runtimes.engine_cache import read_engine
+from railedge.edge.runtimes.bundle import Bundle, Precision
+from railedge.edge.runtimes.engine_cache import read_plan
 from railedge.edge.runtimes.gpu import find_gpu
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
-from railedge.edge.runtimes.runner import Runner, RuntimeFailure, check_against_reference
+from railedge.edge.runtimes.runner import Runner, RuntimeFailure, check_against_reference, latencies_ms
 from railedge.edge.runtimes.tensorrt_runner import TensorRtRunner
 from railedge.firmware_bridge.blocks import Array
 
 Backend = Literal["auto", "tensorrt", "onnxruntime"]
 
+_TRIAL_RUNS = 5
+_LATE_RUNS_IN_A_ROW = 3
+
 
 class Networks:
     """Falls back from TensorRT to the CPU, at the start or in service, and keeps the reason."""
 
-    def __init__(self, bundle: Bundle, backend: Backend = "auto") -> None:
+    def __init__(self, bundle: Bundle, backend: Backend = "auto", deadline_ms: float = math.inf) -> None:
         self.bundle = bundle
         self.fallback_reason: str | None = None
+        self.precisions: dict[str, Precision] = {}
         self._runners: dict[str, Runner] = {}
+        self._deadline_ms = deadline_ms if backend == "auto" else math.inf
+        self._late_runs = dict.fromkeys(bundle.manifest.networks, 0)
         if backend != "onnxruntime" and bundle.manifest.networks:
             try:
-                gpu = find_gpu()
-                self._start("tensorrt", lambda name: TensorRtRunner(read_engine(bundle, name, gpu), gpu))
+                self._start("tensorrt", self._open_engine)
+                self._require_speed()
                 return
             except RuntimeFailure as failure:
                 if backend == "tensorrt":
@@ -38,25 +47,50 @@ class Networks:
     def run(self, network: str, example: Array) -> Array:
         if self.backend == "tensorrt":
             try:
-                output = self._runners[network].run(example)
-                if np.isfinite(output).all():
-                    return output
-                self.fallback_reason = "the GPU returned values that are not finite."
+                return self._run_on_gpu(network, example)
             except RuntimeFailure as failure:
                 self.fallback_reason = str(failure)
-            self._start_on_cpu()
+                self._start_on_cpu()
         return self._runners[network].run(example)
 
     def close(self) -> None:
         while self._runners:
-            self._runners.popitem()[1].close()
+            with suppress(RuntimeFailure):  # a GPU that has failed also refuses to free its memory
+                self._runners.popitem()[1].close()
+
+    def _run_on_gpu(self, network: str, example: Array) -> Array:
+        started_s = time.monotonic()
+        output = self._runners[network].run(example)
+        if not np.isfinite(output).all():
+            raise RuntimeFailure("the GPU returned values that are not finite.")
+        is_late = 1000 * (time.monotonic() - started_s) > self._deadline_ms
+        self._late_runs[network] = (self._late_runs[network] + 1) * is_late
+        if self._late_runs[network] >= _LATE_RUNS_IN_A_ROW:
+            raise RuntimeFailure(
+                f"the GPU keeps missing the deadline of {self._deadline_ms:g} ms. Something else may be using it."
+            )
+        return output
+
+    def _require_speed(self) -> None:
+        trials = (
+            latencies_ms(runner, self.bundle.reference(name)[0], _TRIAL_RUNS) for name, runner in self._runners.items()
+        )
+        if (taken_ms := sum(float(np.median(each)) for each in trials)) > self._deadline_ms:
+            raise RuntimeFailure(f"the engines take {taken_ms:.3g} ms, and the deadline is {self._deadline_ms:g} ms.")
+
+    def _open_engine(self, network: str) -> tuple[Runner, Precision]:
+        gpu = find_gpu()
+        plan, precision = read_plan(self.bundle, network, gpu.identity)
+        return TensorRtRunner(plan, gpu), precision
 
     def _start_on_cpu(self) -> None:
-        self._start("onnxruntime", lambda name: OnnxRunner(self.bundle.graph(name)))
+        """In FP32, which for networks this small is also the CPU's fastest."""
+        self._start("onnxruntime", lambda network: (OnnxRunner(self.bundle.graph(network)), "fp32"))
 
-    def _start(self, backend: str, open_runner: Callable[[str], Runner]) -> None:
+    def _start(self, backend: str, open_runner: Callable[[str], tuple[Runner, Precision]]) -> None:
         self.close()
         self.backend = backend
-        for name in self.bundle.manifest.networks:
-            self._runners[name] = open_runner(name)
-            check_against_reference(self._runners[name], *self.bundle.reference(name))
+        for name, entry in self.bundle.manifest.networks.items():
+            self._runners[name], self.precisions[name] = open_runner(name)
+            tolerance = entry.graphs[self.precisions[name]].tolerance
+            check_against_reference(self._runners[name], *self.bundle.reference(name), tolerance)

@@ -8,8 +8,12 @@ from railedge.firmware_bridge.blocks import Array
 
 
 class OnnxRunner:
-    def __init__(self, graph: bytes) -> None:
+    def __init__(self, graph: bytes, *, as_written: bool = False) -> None:
+        """`as_written` keeps every rounding in the graph, which the optimiser would drop or redo in its own way."""
         options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        if as_written:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # These networks are too small to gain from threads, whose spinning would starve the reader.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -1,5 +1,6 @@
 """The one interface that every runtime stands behind."""
 
+import time
 from typing import Protocol
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 
-TOLERANCE = 1e-3  # of the largest reference output; FP32 runtimes differ by far less
+_TIMED_RUNS = 50
 
 
 class RuntimeFailure(RailedgeError):
@@ -21,9 +22,23 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-def check_against_reference(runner: Runner, inputs: Array, outputs: Array) -> float:
-    """Returns the largest error. It also warms the runner up, before any deadline counts."""
-    error = float(np.abs(np.stack([runner.run(example) for example in inputs]) - outputs).max())
-    if not error <= TOLERANCE * max(1.0, float(np.abs(outputs).max())):
-        raise RuntimeFailure(f"the network's outputs are off by {error:.3g} from the bundle's reference")
+def rms(errors: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def check_against_reference(runner: Runner, inputs: Array, outputs: Array, tolerance: float) -> float:
+    """Returns the RMS error. It also warms the runner up, before any deadline counts."""
+    error = rms(np.stack([runner.run(example) for example in inputs]) - outputs)
+    if not error <= tolerance:
+        raise RuntimeFailure(f"the network's outputs are off by {error:.3g} from the bundle's reference.")
     return error
+
+
+def latencies_ms(runner: Runner, inputs: Array, runs: int = _TIMED_RUNS) -> Array:
+    """With the copies to and from the device, as the daemon pays them."""
+    runner.run(inputs[0])
+    ends_ns = [time.perf_counter_ns()]
+    for number in range(runs):
+        runner.run(inputs[number % len(inputs)])
+        ends_ns.append(time.perf_counter_ns())
+    return np.diff(ends_ns) / 1e6

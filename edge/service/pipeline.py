@@ -112,6 +112,7 @@ class Pipeline:
             ended_ns = time.monotonic_ns()
             self._process(cutter, [replace(last, arrived_ns=ended_ns) for last in cutter.finish()], Timing())
             self._lost_before = self.status.samples_lost
+            self._recorder.deriver.rebuild_postponed()
             if self._superseded and self.status.passes > self._passes_before:
                 self._remove_superseded()
 
@@ -177,7 +178,7 @@ class Pipeline:
 
     def _save(self, *, ended: bool = False) -> None:
         if self._networks:
-            self.status.backend = self._networks.backend
+            self.status.backend, self.status.precisions = self._networks.backend, dict(self._networks.precisions)
             if self._networks.fallback_reason != self.status.fallback_reason:
                 self.status.fallback_reason = self._networks.fallback_reason
                 self.report("fallback", f"The networks run on the CPU: {self.status.fallback_reason}")

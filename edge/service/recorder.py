@@ -70,7 +70,7 @@ class Recorder:
         pass_id = self.facts.put_pass(known["id"] if known else None, acquisition, segment_id, rail_pass, facts)
         if known:
             for touched in {known["segment_id"], segment_id}:
-                self.deriver.rebuild(touched)
+                (self.deriver.rebuild if self._is_live else self.deriver.postpone)(touched)
         else:
             self.deriver.add(segment_id, pass_id, facts, hurry=self._is_live)
         timing.history_ms = watch.lap_ms()

@@ -54,4 +54,4 @@ def _networks(installation: Installation, backend: "Backend") -> "Networks | Non
         return None
     from railedge.edge.runtimes.networks import Networks  # ONNX Runtime is slow to import
 
-    return Networks(installation.bundle, backend)
+    return Networks(installation.bundle, backend, installation.site.config.deadline_ms)

@@ -82,6 +82,7 @@ def test_a_damaged_bundle_is_refused(rig, file, content, message):
 def test_a_bundle_for_other_sensors_is_refused(rig, config):
     rig.write("railedge.toml", config)
     assert "made for other sensors" in rig.refusal("run", "--port", "x", "--models", "bundle")
+    assert "made for other sensors" in rig.refusal("compile", "bundle")
 
 
 def test_the_config_that_init_writes_works(tmp_path):
@@ -92,5 +93,9 @@ def test_the_config_that_init_writes_works(tmp_path):
 
 
 def test_a_manifest_that_was_edited_is_refused(rig):
-    rig.write("bundle/manifest.json", (rig / "bundle/manifest.json").read_text().replace('"window": 25', '"window": 5'))
+    rig.write(
+        "bundle/manifest.json", (rig / "bundle/manifest.json").read_text().replace('"window": 24', '"window": 25')
+    )
+    assert "manifest.json is damaged: its checksum" in rig.refusal("compile", "bundle")
+    rig.edit_manifest(lambda manifest: None)
     assert "does not describe" in rig.refusal("analyze", "unseen", "--models", "bundle")

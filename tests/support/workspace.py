@@ -1,6 +1,7 @@
 """A folder in which tests run the real `railedge` command."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -61,6 +62,13 @@ class Workspace:
     def write(self, name, content):
         (self / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return self / name
+
+    def edit_manifest(self, edit):
+        """As if `export` had written it so."""
+        manifest = json.loads((self / "bundle/manifest.json").read_text())
+        edit(manifest)
+        text = self.write("bundle/manifest.json", json.dumps(manifest)).read_bytes()
+        self.write("bundle/manifest.sha256", hashlib.sha256(text).hexdigest())
 
     def start(self, *arguments):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -1,6 +1,5 @@
 """A user's whole loop, with only the commands of the manual."""
 
-import json
 import shutil
 
 import numpy as np
@@ -70,10 +69,9 @@ def test_lives_that_were_ground_early_or_are_still_going_are_censored(fleet):
 
 
 def test_the_network_sets_the_date_only_in_the_zones_that_its_bundle_names(car):
-    manifest, dates = json.loads((car / "bundle/manifest.json").read_text()), {}
+    dates = {}
     for zones in ((), (0, 1)):
-        manifest["life"]["model"]["dating_zones"] = zones
-        car.write("bundle/manifest.json", json.dumps(manifest))
+        car.edit_manifest(lambda manifest, zones=zones: manifest["life"]["model"].update(dating_zones=zones))
         car.run("analyze", "run-008.rail", "--models", "bundle")
         dates[zones] = [row for row in todays(car) if row["days_to_limit"] not in ("", "0")]
     assert {row["days_from"] for row in dates[()]} == {"growth"}

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 import torch
 
+from railedge.edge.runtimes.bundle import PRECISIONS, load_bundle
+from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.train.datasets.bearings import read_bearing
 from railedge.train.evaluation.life import predict_life
 from railedge.train.fitting.checkpoints import load_models
+from railedge.train.fitting.life_examples import network_inputs
 from support.workspace import BEARING_CONFIG, Workspace, column, timeless
 
 
@@ -20,7 +23,7 @@ def rig(tmp_path_factory, data):
         work.run(
             "train", network, "Bearing2_2", "Bearing2_4", "--out", "checkpoints", "--epochs", 15, "--set", "members=1"
         )
-    work.run("export", "checkpoints", "--out", "bundle")
+    work.exported = work.run("export", "checkpoints", "--out", "bundle", "--held-out", "Bearing2_6").stdout
     work.replay("Bearing2_6", "--models", "bundle")
     return work
 
@@ -62,3 +65,18 @@ def test_cutting_the_recording_short_changes_no_earlier_row(rig):
         shutil.copy(path, rig / "short")
     rig.replay("short", "--models", "bundle", "--log", "short.db")
     assert timeless(rig.results("short.db")) == timeless(rig.results())[:60]
+
+
+def test_lower_precisions_cost_little_on_the_unseen_bearing(rig):
+    """Scored apart from the gate's own code."""
+    models, bundle = load_models(rig / "checkpoints"), load_bundle(rig / "bundle")
+    life, model = read_bearing(rig / "Bearing2_6").lives[0], models.life.notes.model
+    inputs, errors = network_inputs(model, life.visits, 0.0), {}
+    for precision in PRECISIONS:
+        runner = OnnxRunner(bundle.graph("life", precision), as_written=True)
+        shares = model.estimate(np.array([runner.run(example) for example in inputs]), life.ages_s)[1]
+        errors[precision] = np.sqrt(np.mean(np.square(shares - life.shares)))
+    assert "held-out lives" in rig.exported
+    assert len(set(errors.values())) == 3
+    assert errors["fp16"] - errors["fp32"] <= 0.002
+    assert errors["int8"] - errors["fp32"] <= 0.005

@@ -5,18 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from railedge.edge.measurements.features import FEATURE_NAMES
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import strangers
 from railedge.train.datasets.load import load_dataset
 from railedge.train.evaluation.life import predict_life
+from railedge.train.evaluation.protocols import held_out
+from railedge.train.evaluation.report import figures
 from railedge.train.fitting import progress
-from railedge.train.fitting.checkpoints import load_models
+from railedge.train.fitting.checkpoints import Models, load_models
 from railedge.train.fitting.chi import make_chi
 from railedge.train.fitting.life import fit_life
 from railedge.train.fitting.screening import score, screen
-from railedge.train.settings import LifeSettings
+from railedge.train.fitting.trend import fit_trend
+from railedge.train.settings import LifeSettings, TrendSettings
 from support.signals import write_bearing
 from support.workspace import column, without
 
@@ -169,3 +173,16 @@ def test_an_age_far_beyond_the_training_lives_counts_as_unknown(rig):
     for time, is_used in (("2025-12-01", False), ("2026-01-01", True)):
         rig.run("mark", "renewed", "--from-m", 0, "--to-m", 25, "--time", time)
         assert (column(rig.results(), "life_left") != ageless) == is_used
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no CUDA device")
+def test_both_networks_train_on_the_gpu_and_then_serve_on_the_cpu(trained):
+    dataset = load_dataset([trained / "lives"])
+    chi = make_chi(dataset)
+    torch.cuda.reset_peak_memory_stats()
+    life, trend = fit_life(dataset, chi, LifeSettings(folds=2), 0), fit_trend(dataset, chi, TrendSettings(folds=2), 0)
+    report = figures(held_out(Models(chi, life, trend), load_dataset([trained / "unseen"])))
+    assert torch.cuda.max_memory_allocated() > 0
+    assert report["rul"]["rmse"] < 0.15
+    assert "last_value" not in report["trend_horizon"]["loses_to"]

@@ -44,7 +44,7 @@ def evaluate(
     trend = models.trend.notes.settings if models.trend else None
     if not life and not trend:
         raise RailedgeError(f"{folder} has no network. Run `railedge train rul` or `train trend` first.")
-    dataset = load_dataset(data, interval_days, waveforms=bool(life and life.input == "waveform"))
+    dataset = load_dataset(data, interval_days, waveforms=models.reads_waveforms)
     if protocol is Protocol.HELD_OUT:
         outcome = protocols.held_out(models, dataset)
     else:

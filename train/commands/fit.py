@@ -13,9 +13,9 @@ app = typer.Typer(help="Fit the CHI and the networks on whole lives.", no_args_i
 @app.command()
 def chi(data: Data, out: Out, interval_days: IntervalDays = None, config: UnusedConfig = None) -> None:
     """Screen the 26 features over whole lives, and fit the CHI on the best."""
+    from railedge.firmware_bridge.tables import table
     from railedge.train.datasets.load import load_dataset
     from railedge.train.fitting.chi import make_chi, save_chi
-    from railedge.train.tables import table
 
     checkpoint = make_chi(load_dataset(data, interval_days))
     save_chi(checkpoint, out)

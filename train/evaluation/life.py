@@ -34,7 +34,7 @@ def predict_life(
         else:
             series, raw = StepSeries(), predict(checkpoint.network, inputs)[:, 0]
             outputs = np.array([[series.add(*pair, model.step_s)] for pair in zip(times_s, raw, strict=True)])
-        estimates[:, rows] = np.where(is_aged, model.estimate(outputs, ages_s), model.estimate(outputs, None))
+        estimates[:, rows] = model.estimate_each(outputs, ages_s)
     return estimates
 
 

@@ -7,8 +7,9 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from railedge.edge.runtimes.runner import rms
 from railedge.edge.stored import replacing
-from railedge.train.evaluation.scores import Trace, rms, summarise
+from railedge.train.evaluation.scores import Trace, summarise
 
 _MOST_LIVES, _COLUMNS = 8, 4
 

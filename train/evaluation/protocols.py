@@ -53,9 +53,8 @@ class Outcome:
 
 def held_out(models: Models, dataset: Dataset) -> Outcome:
     """The models as they are, on the lives that they never saw."""
-    seen = [*models.chi.lives, *(each for model in (models.life, models.trend) if model for each in model.notes.lives)]
     lives, outcome = models.chi.select(dataset).lives, Outcome()
-    unseen = strangers(lives, seen)
+    unseen = strangers(lives, models.seen)
     outcome.add_scores(models, unseen)
     if len(unseen) < len(lives):
         if any(len(trace.truth) for traces in outcome.traces.values() for trace in traces):

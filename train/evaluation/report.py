@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from railedge.edge.runtimes.runner import rms
 from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.tables import table
 from railedge.train.evaluation.protocols import Outcome
-from railedge.train.evaluation.scores import NETWORK, median_size, pooled, rms, summarise
+from railedge.train.evaluation.scores import NETWORK, median_size, pooled, summarise
 from railedge.train.evaluation.trend import STAGES
-from railedge.train.tables import table
 
 _TITLES = {
     "rul": "Life left: RMSE of the share",

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from railedge.edge.runtimes.runner import rms
 from railedge.firmware_bridge.blocks import Array
 
 NETWORK = "network"
@@ -34,10 +35,6 @@ class Trace:
 
     def answered(self) -> "Trace":
         return self.where(np.isfinite(self.estimates[1]))
-
-
-def rms(errors: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(errors))))
 
 
 def mean_size(errors: Array) -> float:

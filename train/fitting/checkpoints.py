@@ -4,24 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import numpy as np
 import torch
 from torch import nn
 
 from railedge.edge.predictions.life_model import Curve, LifeModel
 from railedge.edge.predictions.trend_model import TrendModel
 from railedge.edge.stored import VersionedRecord, parse_record, replacing
-from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import Identity
 from railedge.train.fitting.chi import ChiCheckpoint, load_chi
 from railedge.train.fitting.progress import UNLOADABLE
+from railedge.train.fitting.samples import Sample
 from railedge.train.networks.ensemble import Ensemble, SideBySide
 from railedge.train.networks.life import LifeScaling, Reader
 from railedge.train.networks.trend import TrendNetwork, TrendScales
 from railedge.train.settings import LifeSettings, TrendSettings
-
-_REFERENCE_EXAMPLES = 8
 
 
 class _Notes(VersionedRecord):
@@ -70,13 +67,13 @@ _COMMANDS = {LifeNotes: "rul", TrendNotes: "trend"}
 class Checkpoint(Generic[Notes]):
     notes: Notes
     network: nn.Module
-    examples: Array  # real inputs, against which every later runtime is checked
+    sample: Sample
 
     def save(self, folder: Path) -> None:
         content = {
             "notes": self.notes.model_dump_json(),
             "weights": self.network.state_dict(),
-            "examples": torch.tensor(self.examples),
+            "sample": [torch.tensor(array) for array in self.sample],
         }
         with replacing(folder / f"{_COMMANDS[type(self.notes)]}.pt") as draft, draft.open("wb") as file:
             torch.save(content, file)
@@ -88,10 +85,13 @@ class Models:
     life: Checkpoint[LifeNotes] | None
     trend: Checkpoint[TrendNotes] | None
 
+    @property
+    def seen(self) -> list[Identity]:
+        return [*self.chi.lives, *(each for model in (self.life, self.trend) if model for each in model.notes.lives)]
 
-def reference_examples(parts: list[Array]) -> Array:
-    rows = [row for part in parts for row in part]
-    return np.array([rows[index] for index in np.linspace(0, len(rows) - 1, _REFERENCE_EXAMPLES).astype(int)])
+    @property
+    def reads_waveforms(self) -> bool:
+        return self.life is not None and self.life.notes.settings.input == "waveform"
 
 
 def load_models(folder: Path) -> Models:
@@ -108,9 +108,9 @@ def _load(folder: Path, kind: type[Notes], chi: ChiCheckpoint) -> Checkpoint[Not
         notes = parse_record(content["notes"], str(path), kind, remedy)
         network = notes.build()
         network.load_state_dict(content["weights"])
-        examples = content["examples"].numpy()
+        sample = Sample(*(tensor.numpy() for tensor in content["sample"]))
     except UNLOADABLE:
         raise RailedgeError(f"{path} is damaged, or is no railedge checkpoint. {remedy}") from None
     if notes.serves != kind.needs(chi):
         raise RailedgeError(f"{path} was trained before the CHI was fitted anew. {remedy}")
-    return Checkpoint(notes, network.eval(), examples)
+    return Checkpoint(notes, network.eval(), sample)

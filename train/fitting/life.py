@@ -7,7 +7,7 @@ from railedge.edge.config import Limits
 from railedge.edge.predictions.life_model import LifeModel
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import Dataset, Life, labelled
-from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes, reference_examples
+from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes
 from railedge.train.fitting.chi import ChiCheckpoint
 from railedge.train.fitting.folds import assign_folds
 from railedge.train.fitting.life_calibration import FEWEST_FOR_INTERVALS, HeldOut, calibrate, even_weights
@@ -16,6 +16,7 @@ from railedge.train.fitting.life_lesson import fit_scaling, life_lessons
 from railedge.train.fitting.life_priors import familiar_signatures, share_by_age
 from railedge.train.fitting.loop import Lesson, fit_ensemble, fit_folds, predict
 from railedge.train.fitting.progress import Progress
+from railedge.train.fitting.samples import life_sample
 from railedge.train.networks.ensemble import SideBySide
 from railedge.train.settings import LifeSettings
 
@@ -66,10 +67,7 @@ def fit_life(
         age_alone=share_by_age(lives),
     )
     network = nn.Sequential(scaling, SideBySide(fit_ensemble(lesson, seed, progress) for lesson in lessons)).eval()
-    examples = reference_examples([view.inputs for view in views if not view.is_stretched])
-    if settings.input == "history":
-        examples[::2] = without_age(examples[::2])
-    return Checkpoint(notes, network, examples)
+    return Checkpoint(notes, network, life_sample(model, lives))
 
 
 def _hold_out(

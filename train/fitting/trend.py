@@ -10,12 +10,13 @@ from railedge.edge.predictions.trend_model import DampedTrend, TrendModel
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import Dataset
-from railedge.train.fitting.checkpoints import Checkpoint, TrendNotes, reference_examples
+from railedge.train.fitting.checkpoints import Checkpoint, TrendNotes
 from railedge.train.fitting.chi import ChiCheckpoint
 from railedge.train.fitting.folds import assign_folds
 from railedge.train.fitting.loop import Lesson, fit_ensemble, fit_folds, predict
 from railedge.train.fitting.progress import Progress
 from railedge.train.fitting.quantiles import INTERVAL, weighted_quantiles
+from railedge.train.fitting.samples import trend_sample
 from railedge.train.fitting.trend_examples import Origins, origins_of
 from railedge.train.networks.trend import TrendNetwork, TrendScales
 from railedge.train.settings import TrendSettings
@@ -79,7 +80,7 @@ def fit_on_origins(
         progress.say(f"chi_forecast will have no interval, which takes {_FEWEST_FOR_INTERVALS} lives and 2 folds.")
     lives = tuple(each.life.identity for each in origins)
     notes = TrendNotes(lives=lives, serves=TrendNotes.needs(chi), settings=settings, scales=scales, model=model)
-    return Checkpoint(notes, fit_ensemble(lesson, seed, progress), reference_examples([windows]))
+    return Checkpoint(notes, fit_ensemble(lesson, seed, progress), trend_sample(origins))
 
 
 def _require_enough(origins: list[Origins], step_s: float, horizon: int) -> None:

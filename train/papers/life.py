@@ -8,6 +8,7 @@ import numpy as np
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.tables import table
 from railedge.train.datasets.life import Dataset, Life
 from railedge.train.datasets.load import load_dataset
 from railedge.train.evaluation.life import life_traces
@@ -19,7 +20,6 @@ from railedge.train.fitting.life import fit_life
 from railedge.train.settings import LifeSettings, changed, preset
 from railedge.train.simulation.damage import DamageKind
 from railedge.train.simulation.site import simulate_site
-from railedge.train.tables import table
 
 # Its wave abrasion, fish scale and stripping, with the samples in a pass of each.
 _DAMAGES: dict[DamageKind, int] = {"corrugation": 5000, "head_checks": 3000, "spalling": 2500}

@@ -8,6 +8,7 @@ import numpy as np
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.tables import table
 from railedge.train.datasets.life import Dataset
 from railedge.train.evaluation.protocols import TRAINING_SHARE, TREND_LEAK
 from railedge.train.evaluation.scores import pooled
@@ -22,7 +23,6 @@ from railedge.train.search.study import SamplerName
 from railedge.train.search.tuning import trend_job
 from railedge.train.settings import TrendSettings, changed, preset
 from railedge.train.simulation.site import simulate_site
-from railedge.train.tables import table
 
 _CHANNELS: list[dict[str, object]] = [{"offset_m": 1.25}, {"offset_m": -1.25}, {"mount": "bogie"}]
 _TABLE_2 = {
