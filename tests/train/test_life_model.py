@@ -68,9 +68,9 @@ def test_every_comparison_is_another_network():
     for kind, names in PRESETS.items():
         for name in names:
             torch.manual_seed(0)
-            inputs, settings = torch.rand(1, 3, 64), preset(kind, name)
+            inputs, settings = torch.rand(1, 5, 64), preset(kind, name)
             if kind is LifeSettings:
-                answers.add(answer(LifeNetwork(settings, 3, 64), inputs))
+                answers.add(answer(LifeNetwork(settings, 5, 64), inputs))
             else:
                 answers.add(answer(TrendNetwork(settings, TrendScales(0, 1, 1)), inputs[:, 0, : settings.window]))
     assert len(answers) == 12

@@ -23,11 +23,11 @@ def rows_of(text, title):
 
 
 def test_a_search_resumes_and_train_takes_up_what_it_found(work, trained):
-    job = (trained / "lives", "--out", "models", "--epochs", 4, "--set", "learning_rate=1e-7", "--set", "members=1")
+    job = (trained / "lives", "--out", "models", "--epochs", 4, "--set", "kernel=2", "--set", "members=1")
     work.run("tune", *job, "--trials", 2)
     assert work.run("tune", *job, "--trials", 3).stderr.count("Trial ") == 1
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{work / 'models/tuning.db'}")
-    assert (len(study.trials), study.best_params.keys()) == (3, TREND_SPACE.keys())
+    assert (len(study.trials), study.best_params.keys()) == (3, TREND_SPACE.keys() - {"kernel"})
     assert study.best_params.items() <= tomli.loads((work / "models/trend.toml").read_text()).items()
     work.run("train", "trend", trained / "lives", "--out", "models")
     assert study.best_params.items() <= load_models(work / "models").trend.notes.settings.model_dump().items()
