@@ -17,7 +17,7 @@ from railedge.train.fitting.quantiles import INTERVAL, weighted_quantiles
 from railedge.train.settings import LifeSettings
 
 FEWEST_FOR_INTERVALS = 3
-_PRIOR_LIVES = 2  # what even weights are worth, against those that a few lives suggest
+_PRIOR_LIVES = 12  # what even weights are worth, against those that a few lives suggest
 _JOINED_COUNTS = 0.25
 _KNOTS, _KNOT_WIDTH = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), 0.12
 _SIGNIFICANCE, _LEAST_COVERAGE = 0.05, 0.7
