@@ -11,6 +11,7 @@ UNSTEADY_SPEED = "unsteady_speed"
 DEAD_CHANNEL = "dead_channel"
 DOUBTFUL_POSITION = "doubtful_position"
 CAR_CHANGED = "car_changed"
+PENDING = "pending"
 
 # It was measured, but a fit or a network does not apply to it.
 NO_BASELINE = "no_baseline"

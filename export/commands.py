@@ -33,11 +33,14 @@ def export(
     models = load_models(folder)
     dataset = load_dataset(held_out, interval_days, waveforms=models.reads_waveforms) if held_out else None
     typer.echo(export_bundle(models, out, dataset))
-    try:
-        typer.echo(compile_bundle(load_bundle(out), find_gpu()))
-    except RuntimeFailure as failure:
-        tell(f"No engines for this machine: {failure}")
-    tell(f"Wrote {out}. On the board, run `railedge compile {out}`.")
+    tell(f"Wrote {out}.")
+    if models.life or models.trend:
+        try:
+            for text in compile_bundle(load_bundle(out), find_gpu()):
+                typer.echo(text)
+        except RuntimeFailure as failure:
+            tell(f"No engines for this machine: {failure}")
+        tell(f"On the board, run `railedge compile {out}`.")
 
 
 @app.command("compile")
@@ -56,7 +59,9 @@ def compile_engines(
     bundle = load_bundle(folder)
     if config or DEFAULT_CONFIG.exists():
         bundle.require_sensors(load_config(config or DEFAULT_CONFIG))
-    typer.echo(compile_bundle(bundle, find_gpu()))
+    nothing = ["The bundle has no network, so there is nothing to build."]
+    for text in compile_bundle(bundle, find_gpu()) if bundle.manifest.networks else nothing:
+        typer.echo(text)
 
 
 @app.command()

@@ -1,17 +1,17 @@
 """A bundle's graphs to TensorRT engines, on the board that will run them."""
 
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from railedge.edge.runtimes.bundle import Bundle, Precision, StoredFile
-from railedge.edge.runtimes.engine_cache import Engine, EngineIndex, engine_folder, index_path, plan_name, read_plan
+from railedge.edge.runtimes.engine_cache import Engine, EngineShelf, plan_name
 from railedge.edge.runtimes.gpu import Gpu
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
-from railedge.edge.runtimes.runner import Runner, RuntimeFailure, check_against_reference, latencies_ms
+from railedge.edge.runtimes.runner import Runner, RuntimeFailure, WrongAnswers, check_against_reference, latencies_ms
 from railedge.edge.runtimes.tensorrt_runner import TensorRtRunner
-from railedge.edge.stored import replace_file, write_record
 from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.tables import table
 
@@ -19,52 +19,51 @@ _WORKSPACE_BYTES = 1 << 29
 _HEADINGS = ("network", "runtime", "", "RMS error", "p50 ms", "p99 ms", "")
 
 
-def compile_bundle(bundle: Bundle, gpu: Gpu) -> str:
-    """Keeps an engine only once it has reproduced the reference outputs. Gives the table of what was tried."""
-    engine_folder(bundle).mkdir(exist_ok=True)
+def compile_bundle(bundle: Bundle, gpu: Gpu) -> Iterator[str]:
+    """Keeps an engine only once it has reproduced the reference outputs. Yields the table of what was tried."""
+    shelf, failures = EngineShelf(bundle, gpu.identity), {}
     rows: list[list[object]] = []
-    passed, failures = {}, []
     for network in bundle.manifest.networks:
-        engines = {}
+        on_cpu, actions, causes = _measure(OnnxRunner(bundle.graph(network)), bundle, network, "fp32"), {}, []
         for precision in bundle.precisions(network):
             try:
-                engine, action = _engine(bundle, network, precision, gpu)
-                engines[engine] = action
+                actions[precision] = _prove(shelf, network, precision, gpu, on_cpu["p50_ms"])
             except RuntimeFailure as failure:
-                failures.append(f"{network} in {precision.upper()}: {failure}")
-                tell(f"Left out {failures[-1]}")
+                causes.append(f"{network} in {precision.upper()}: {failure}")
+                tell(f"Failed: {causes[-1]}")
                 rows.append([network, f"TensorRT {precision.upper()}", "FAILED", None, None, None, None])
-        ranked = passed[network] = tuple(sorted(engines, key=lambda engine: engine.p50_ms))
-        for engine in ranked:
-            figures = engine.error, engine.p50_ms, engine.p99_ms, "chosen" * (engine is ranked[0])
-            rows.append([network, f"TensorRT {engine.precision.upper()}", engines[engine], *figures])
-        on_cpu = _measure(OnnxRunner(bundle.graph(network)), bundle, network, "fp32")
+        for rank, engine in enumerate(shelf.ranked(network)):
+            if engine.precision in actions:
+                figures = engine.error, engine.p50_ms, engine.p99_ms, "chosen" * (rank == 0)
+                rows.append([network, f"TensorRT {engine.precision.upper()}", actions[engine.precision], *figures])
         rows.append([network, "ONNX Runtime FP32, CPU", None, *on_cpu.values(), None])
-    write_record(index_path(bundle), EngineIndex(gpu=gpu.identity, passed=passed))
-    names = {engine.plan.name for engines in passed.values() for engine in engines}
-    for path in engine_folder(bundle).glob("*.plan"):
-        if path.name not in names:
-            path.unlink()
-    if lacking := [network for network, engines in passed.items() if not engines]:
-        cause = next(failure for failure in failures if failure.startswith(lacking[0]))
-        raise RuntimeFailure(f"no engine passed for {cause} The daemon will use the CPU.")
-    return table(gpu.identity, _HEADINGS, rows) if rows else "The bundle has no network, so there is nothing to build."
+        if not actions:
+            failures[network] = causes[0]
+    shelf.clear_out()
+    yield table(gpu.identity, _HEADINGS, rows)
+    if failures:
+        raise RuntimeFailure(f"no engine passed for {' Nor for '.join(failures.values())}")
 
 
-def _engine(bundle: Bundle, network: str, precision: Precision, gpu: Gpu) -> tuple[Engine, str]:
-    name = plan_name(bundle, network, precision, gpu.identity)
+def _prove(shelf: EngineShelf, network: str, precision: Precision, gpu: Gpu, cpu_ms: float) -> str:
+    bundle = shelf.bundle
 
-    def proven(plan: bytes) -> Engine:
+    def keep(plan: bytes) -> None:
         figures = _measure(TensorRtRunner(plan, gpu), bundle, network, precision)
-        return Engine(plan=StoredFile.of(name, plan), precision=precision, **figures)
+        stored = StoredFile.of(plan_name(bundle, network, precision, gpu.identity), plan)
+        shelf.put(network, plan, Engine(plan=stored, precision=precision, cpu_ms=cpu_ms, **figures))
 
-    with suppress(RuntimeFailure):
-        return proven(read_plan(bundle, network, gpu.identity, precision)[0]), "kept"
+    if (network, precision) in shelf.engines:
+        try:
+            keep(shelf.engines[network, precision][0])
+            return "kept"
+        except RuntimeFailure as failure:
+            tell(f"The earlier {network} engine in {precision.upper()} failed: {failure}")
+            if isinstance(failure, WrongAnswers):
+                del shelf.engines[network, precision]
     tell(f"Building {network} in {precision.upper()}.")
-    plan = build_engine(bundle.graph(network, precision), gpu)
-    engine = proven(plan)
-    replace_file(engine_folder(bundle) / name, plan)
-    return engine, "built"
+    keep(build_engine(bundle.graph(network, precision), gpu))
+    return "built"
 
 
 def _measure(runner: Runner, bundle: Bundle, network: str, precision: Precision) -> dict[str, float]:

@@ -10,7 +10,8 @@ from railedge.edge.runtimes.bundle import Precision
 from railedge.firmware_bridge.blocks import Array
 from railedge.train.fitting.samples import Sample
 
-_LIFE_RISE = {"fp32": 1e-4, "fp16": 0.002, "int8": 0.005}  # of the RMSE of life_left
+_LIFE_RISE = {"fp16": 0.002, "int8": 0.005}  # of the RMSE of life_left
+_FP32_ERROR = 1e-4  # of the largest output, or of 1
 _TREND_RISE = 0.02  # as a share of the RMSE, at any step ahead
 
 
@@ -23,6 +24,8 @@ class Verdict:
 
 def judge(model: LifeModel | TrendModel, precision: Precision, sample: Sample, exact: Array, outputs: Array) -> Verdict:
     """`exact` is PyTorch's. A rounding that happens to lower the error is still charged as if it were noise."""
+    if precision == "fp32":
+        return Verdict(bool(np.abs(outputs - exact).max() <= _FP32_ERROR * max(1, np.abs(exact).max())), "", "")
     before, after = (_predictions(model, sample, each) for each in (exact, outputs))
     known = np.isfinite(sample.truths)
     error, measured = (_rms(each - sample.truths, known) for each in (before, after))

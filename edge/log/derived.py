@@ -18,7 +18,9 @@ from railedge.edge.roughness.response import Response
 from railedge.edge.runtimes.bundle import Manifest
 from railedge.firmware_bridge.blocks import Array
 
-_HURRY_OVER_PASSES, _STEPS_WHEN_HURRIED = 52, 260
+_HURRY_OVER_PASSES = 52
+_STEPS_WHEN_HURRIED = 20, 240  # the first and the latest
+_HURRIED, _POSTPONED = "/hurried", "/postponed"
 
 
 @dataclass
@@ -26,6 +28,7 @@ class _Rebuilt:
     reassessed: dict[int, PassFacts] = field(default_factory=dict)
     results: dict[int, tuple[Result, Basis]] = field(default_factory=dict)
     latest: tuple[History, Basis] | None = None
+    unfinished: str = ""
 
 
 class Deriver:
@@ -50,39 +53,37 @@ class Deriver:
         for record in (rules, *rules.responses):
             facts.keep_record(record)
 
-    def add(self, segment_id: int, pass_id: int, facts: PassFacts, *, hurry: bool) -> None:
-        """Costs the same however long the history is, unless the pass is late or the basis is new.
+    def add(self, segment_id: int, pass_id: int, facts: PassFacts, *, is_live: bool, is_new: bool = True) -> None:
+        """Costs the same however long the history is, unless the pass is late or known, or the basis is new.
 
-        In a hurry, a long history is then taken up from one pass in each recent step, and its other
-        rows are left to `recompute`.
+        A file's rebuilds then wait for its end, or a fixed site would have one for each pass. The daemon takes
+        up a long history from one pass in each of its first and latest steps, and leaves the rest to `recompute`.
         """
         basis = self._basis(facts.bundle_id)
         row = self._db.execute("SELECT basis, state FROM histories WHERE segment_id = ?", (segment_id,)).fetchone()
         history = History.model_validate_json(row["state"]) if row else History()
-        is_next = facts.time_s > history.latest_s
-        if row and row["basis"] == basis.id and is_next:
+        is_next = is_new and facts.time_s > history.latest_s
+        if row and row["basis"].removesuffix(_HURRIED) == basis.id and is_next:
             result = history.advance(facts, self._facts.marks(segment_id), basis)
             rebuilt = _Rebuilt(results={pass_id: (result, basis)}, latest=(history, basis))
-        elif hurry and is_next and self._facts.count(segment_id) > _HURRY_OVER_PASSES:
-            recent = self._facts.latest_by_step(segment_id, basis.step_s, _STEPS_WHEN_HURRIED)
-            rebuilt = self._derive(segment_id, recent, only=pass_id)
-            rebuilt.reassessed = {}
+            rebuilt.unfinished = row["basis"].removeprefix(basis.id)
+        elif row and not is_live:
+            pending = Result([quality.PENDING], life=history.life.number)
+            rebuilt = _Rebuilt(results={pass_id: (pending, basis)}, latest=(history, basis), unfinished=_POSTPONED)
+            self._postponed.add(segment_id)
+        elif is_live and is_next and self._facts.count(segment_id) > _HURRY_OVER_PASSES:
+            rebuilt = self._derive(
+                segment_id, self._facts.one_by_step(segment_id, basis.step_s, *_STEPS_WHEN_HURRIED), pass_id
+            )
+            rebuilt.reassessed, rebuilt.unfinished = {}, _HURRIED
         else:
             rebuilt = self._derive(segment_id, self._facts.passes(segment_id))
         self._store(segment_id, rebuilt)
 
     def is_behind(self) -> bool:
-        """Whether some segment was last derived under other rules, or still waits for its rebuild."""
-        query = "SELECT 1 FROM histories WHERE basis NOT LIKE ? || '/%' OR basis LIKE '%/postponed'"
+        """Whether some segment was last derived under other rules, or only in part."""
+        query = "SELECT 1 FROM histories WHERE basis NOT LIKE ? || '/%' OR basis LIKE '%/%/%'"
         return bool(self._db.execute(query, (self._rules.id,)).fetchone())
-
-    def postpone(self, segment_id: int) -> None:
-        """A file that is analysed again would otherwise rebuild a fixed site once for each of its passes."""
-        basis = f"{self._rules.id}/postponed"
-        if self._db.execute("UPDATE histories SET basis = ? WHERE segment_id = ?", (basis, segment_id)).rowcount:
-            self._postponed.add(segment_id)
-        else:
-            self.rebuild(segment_id)
 
     def rebuild_postponed(self) -> None:
         while self._postponed:
@@ -169,7 +170,11 @@ class Deriver:
             self._db.execute("DELETE FROM histories WHERE segment_id = ?", (segment_id,))
             return
         history, basis = rebuilt.latest
-        upsert(self._db, "histories", {"segment_id": segment_id, "basis": basis.id, "state": history.model_dump_json()})
+        upsert(
+            self._db,
+            "histories",
+            {"segment_id": segment_id, "basis": basis.id + rebuilt.unfinished, "state": history.model_dump_json()},
+        )
 
 
 def _columns(result: Result, basis: Basis) -> dict[str, object]:

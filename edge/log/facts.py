@@ -119,11 +119,10 @@ class FactStore:
         """By id, in time order. Ties go by content, so that the order of analysis does not matter."""
         return self._passes("segment_id = ?", segment_id)
 
-    def latest_by_step(self, segment_id: int, step_s: float, steps: int) -> dict[int, PassFacts]:
-        latest = (
-            "SELECT id, max(time_s) FROM passes WHERE segment_id = ? GROUP BY round(time_s / ?) ORDER BY 2 DESC LIMIT ?"
-        )
-        return self._passes(f"passes.id IN (SELECT id FROM ({latest}))", segment_id, step_s, steps)
+    def one_by_step(self, segment_id: int, step_s: float, first: int, latest: int) -> dict[int, PassFacts]:
+        steps = "SELECT id, max(time_s) FROM passes WHERE segment_id = ?1 GROUP BY round(time_s / ?2) ORDER BY 2"
+        chosen = f"SELECT id FROM ({steps} LIMIT ?3) UNION SELECT id FROM ({steps} DESC LIMIT ?4)"
+        return self._passes(f"passes.id IN ({chosen})", segment_id, step_s, first, latest)
 
     def count(self, segment_id: int) -> int:
         return int(self.db.execute("SELECT count(*) FROM passes WHERE segment_id = ?", (segment_id,)).fetchone()[0])

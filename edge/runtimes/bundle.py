@@ -19,6 +19,7 @@ from railedge.edge.roughness.response import Response
 from railedge.edge.stored import Record, VersionedRecord, read_record, replace_file
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.options import tell
 
 MANIFEST = "manifest.json"
 _MANIFEST_SUM = "manifest.sha256"
@@ -167,6 +168,8 @@ def write_bundle(folder: Path, manifest: Manifest, files: dict[str, bytes]) -> N
     for name, content in (files | {MANIFEST: text, _MANIFEST_SUM: checksum}).items():
         replace_file(folder / name, content)
     for network in ("life", "trend"):
+        if network not in manifest.networks and (folder / f"{network}.fp32.onnx").exists():
+            tell(f"The bundle that was in {folder} had a {network} network, and this one has none.")
         for name in {f"{network}.reference.npz", *(f"{network}.{each}.onnx" for each in PRECISIONS)} - files.keys():
             (folder / name).unlink(missing_ok=True)
 

@@ -67,3 +67,8 @@ class Buffers:
         self._cuda.copy_to_host(self.host[name], self.address[name], self.stream)
         self._cuda.synchronise(self.stream)
         return np.array(self.host[name])
+
+
+def describe_device(name: str, major: int, minor: int, multiprocessors: int) -> str:
+    """Every Orin module has the same name and capability, and an engine is built for one size of them."""
+    return f"{name} (SM {major}.{minor}, {multiprocessors} multiprocessors)"

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from railedge.edge.runtimes.cuda import describe_device
 from railedge.edge.runtimes.runner import RuntimeFailure
 from railedge.firmware_bridge.blocks import Array
 
 _NAME_BYTES = 256
+_DESCRIBED = ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
 
 
 class CudaBindings:
@@ -19,10 +21,8 @@ class CudaBindings:
         self._call("cuInit", 0)
         device = self._call("cuDeviceGet", 0)
         name = self._call("cuDeviceGetName", _NAME_BYTES, device).partition(b"\0")[0].decode()
-        attribute = self._driver.CUdevice_attribute
-        major = self._call("cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
-        minor = self._call("cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
-        self.device = f"{name} (SM {major}.{minor})"
+        attributes = (getattr(self._driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{each}") for each in _DESCRIBED)
+        self.device = describe_device(name, *(self._call("cuDeviceGetAttribute", each, device) for each in attributes))
         self._context = self._call("cuDevicePrimaryCtxRetain", device)
 
     def push(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from railedge.edge.runtimes.cuda import describe_device
 from railedge.edge.runtimes.runner import RuntimeFailure
 from railedge.firmware_bridge.blocks import Array
 
@@ -20,7 +21,9 @@ class PyCuda:
         with self._checked():
             self._driver.init()
             device = self._driver.Device(0)
-            self.device = "{} (SM {}.{})".format(device.name(), *device.compute_capability())
+            major, minor = device.compute_capability()
+            multiprocessors = device.get_attribute(self._driver.device_attribute.MULTIPROCESSOR_COUNT)
+            self.device = describe_device(device.name(), major, minor, multiprocessors)
             self._context = device.retain_primary_context()
 
     def push(self) -> None:

@@ -1,11 +1,12 @@
 """Where `compile` leaves its engines and its choice among them, and how the daemon knows that they still hold."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 from railedge.edge.runtimes.bundle import Bundle, Precision, StoredFile
 from railedge.edge.runtimes.runner import RuntimeFailure
-from railedge.edge.stored import Record, VersionedRecord, read_record
+from railedge.edge.stored import Record, VersionedRecord, read_record, replace_file, write_record
 from railedge.firmware_bridge.errors import RailedgeError
 
 # Part of each engine's name. It changes whenever the builder's options do.
@@ -18,6 +19,7 @@ class Engine(Record):
     error: float
     p50_ms: float
     p99_ms: float
+    cpu_ms: float  # of the same network, at the same time
 
 
 class EngineIndex(VersionedRecord):
@@ -40,7 +42,7 @@ def plan_name(bundle: Bundle, network: str, precision: Precision, gpu: str) -> s
     return f"{network}.{precision}.{key}.plan"
 
 
-def read_plan(bundle: Bundle, network: str, gpu: str, precision: Precision | None = None) -> tuple[bytes, Precision]:
+def read_plan(bundle: Bundle, network: str, gpu: str, precision: Precision | None = None) -> tuple[bytes, Engine]:
     """The fastest engine that passed, or that of one precision. TensorRT is never shown a damaged file."""
     remedy, state = f"Run `railedge compile {bundle.folder}`.", "not built"
     try:
@@ -52,9 +54,42 @@ def read_plan(bundle: Bundle, network: str, gpu: str, precision: Precision | Non
             ):
                 state, plan = "damaged", (engine_folder(bundle) / engine.plan.name).read_bytes()
                 if engine.plan.matches(plan):
-                    return plan, engine.precision
+                    return plan, engine
     except RailedgeError as error:
         raise RuntimeFailure(str(error)) from None
     except OSError:
         pass
     raise RuntimeFailure(f"the {network} engine is {state} for {gpu}. {remedy}")
+
+
+class EngineShelf:
+    """The engines on disk. Each is saved as it passes, and a fault of the device costs none that passed before."""
+
+    def __init__(self, bundle: Bundle, gpu: str) -> None:
+        self.bundle, self.gpu = bundle, gpu
+        self.engines: dict[tuple[str, Precision], tuple[bytes, Engine]] = {}
+        engine_folder(bundle).mkdir(exist_ok=True)
+        for network in bundle.manifest.networks:
+            for precision in bundle.precisions(network):
+                with suppress(RuntimeFailure):
+                    self.engines[network, precision] = read_plan(bundle, network, gpu, precision)
+
+    def ranked(self, network: str) -> tuple[Engine, ...]:
+        own = (engine for (name, _), (_, engine) in self.engines.items() if name == network)
+        return tuple(sorted(own, key=lambda engine: engine.p50_ms))
+
+    def put(self, network: str, plan: bytes, engine: Engine) -> None:
+        replace_file(engine_folder(self.bundle) / engine.plan.name, plan)
+        self.engines[network, engine.precision] = plan, engine
+        self._write_index()
+
+    def clear_out(self) -> None:
+        self._write_index()
+        names = {engine.plan.name for _, engine in self.engines.values()}
+        for path in engine_folder(self.bundle).glob("*.plan"):
+            if path.name not in names:
+                path.unlink()
+
+    def _write_index(self) -> None:
+        passed = {network: self.ranked(network) for network in self.bundle.manifest.networks}
+        write_record(index_path(self.bundle), EngineIndex(gpu=self.gpu, passed=passed))

@@ -31,6 +31,7 @@ class Networks:
         self.precisions: dict[str, Precision] = {}
         self._runners: dict[str, Runner] = {}
         self._deadline_ms = deadline_ms if backend == "auto" else math.inf
+        self._cpu_ms: dict[str, float] = {}  # a late GPU is given up only for a faster CPU
         self._late_runs = dict.fromkeys(bundle.manifest.networks, 0)
         if backend != "onnxruntime" and bundle.manifest.networks:
             try:
@@ -63,7 +64,7 @@ class Networks:
         output = self._runners[network].run(example)
         if not np.isfinite(output).all():
             raise RuntimeFailure("the GPU returned values that are not finite.")
-        is_late = 1000 * (time.monotonic() - started_s) > self._deadline_ms
+        is_late = 1000 * (time.monotonic() - started_s) > max(self._deadline_ms, self._cpu_ms[network])
         self._late_runs[network] = (self._late_runs[network] + 1) * is_late
         if self._late_runs[network] >= _LATE_RUNS_IN_A_ROW:
             raise RuntimeFailure(
@@ -75,13 +76,15 @@ class Networks:
         trials = (
             latencies_ms(runner, self.bundle.reference(name)[0], _TRIAL_RUNS) for name, runner in self._runners.items()
         )
-        if (taken_ms := sum(float(np.median(each)) for each in trials)) > self._deadline_ms:
+        taken_ms = sum(float(np.median(each)) for each in trials)
+        if taken_ms > max(self._deadline_ms, sum(self._cpu_ms.values())):
             raise RuntimeFailure(f"the engines take {taken_ms:.3g} ms, and the deadline is {self._deadline_ms:g} ms.")
 
     def _open_engine(self, network: str) -> tuple[Runner, Precision]:
         gpu = find_gpu()
-        plan, precision = read_plan(self.bundle, network, gpu.identity)
-        return TensorRtRunner(plan, gpu), precision
+        plan, engine = read_plan(self.bundle, network, gpu.identity)
+        self._cpu_ms[network] = engine.cpu_ms
+        return TensorRtRunner(plan, gpu), engine.precision
 
     def _start_on_cpu(self) -> None:
         """In FP32, which for networks this small is also the CPU's fastest."""

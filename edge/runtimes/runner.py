@@ -15,6 +15,10 @@ class RuntimeFailure(RailedgeError):
     """A runtime is missing or has failed. Another may still serve."""
 
 
+class WrongAnswers(RuntimeFailure):
+    """The fault is in the network as it was built, and not a passing one of the device."""
+
+
 class Runner(Protocol):
     def run(self, example: Array) -> Array:
         """One example, with no batch axis, to one vector."""
@@ -30,7 +34,7 @@ def check_against_reference(runner: Runner, inputs: Array, outputs: Array, toler
     """Returns the RMS error. It also warms the runner up, before any deadline counts."""
     error = rms(np.stack([runner.run(example) for example in inputs]) - outputs)
     if not error <= tolerance:
-        raise RuntimeFailure(f"the network's outputs are off by {error:.3g} from the bundle's reference.")
+        raise WrongAnswers(f"the network's outputs are off by {error:.3g} from the bundle's reference.")
     return error
 
 

@@ -1,5 +1,6 @@
 """Blocks of samples to logged results. `run` and `analyze` differ only in where the blocks come from."""
 
+import sqlite3
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,9 +61,7 @@ class Pipeline:
             for notice in installation.notices():
                 self.report("notice", notice)
             if self._recorder.deriver.is_behind():
-                self.report(
-                    "notice", "The calibration or limits have changed. Run `railedge recompute` to update the log."
-                )
+                self.report("notice", "The log is behind its calibration, limits or models. Run `railedge recompute`.")
             self._save()
 
     def __enter__(self) -> "Pipeline":
@@ -73,9 +72,11 @@ class Pipeline:
             if error is None:
                 self.end_stream()
                 self._review_car()
+            elif not isinstance(error, sqlite3.Error):
+                self._recorder.deriver.rebuild_postponed()
             self._save(ended=True)
         finally:
-            for resource in (self._networks, self._waveforms, self._db):
+            for resource in (self._waveforms, self._db):
                 if resource is not None:
                     resource.close()
 

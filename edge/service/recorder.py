@@ -68,11 +68,9 @@ class Recorder:
             facts = replace(facts, bundle_id=known["bundle_id"], network_life=known["network_life"])
         segment_id = self.facts.segment_id(rail_pass.segment)
         pass_id = self.facts.put_pass(known["id"] if known else None, acquisition, segment_id, rail_pass, facts)
-        if known:
-            for touched in {known["segment_id"], segment_id}:
-                (self.deriver.rebuild if self._is_live else self.deriver.postpone)(touched)
-        else:
-            self.deriver.add(segment_id, pass_id, facts, hurry=self._is_live)
+        if known and known["segment_id"] != segment_id:
+            self.deriver.rebuild(known["segment_id"])
+        self.deriver.add(segment_id, pass_id, facts, is_live=self._is_live, is_new=not known)
         timing.history_ms = watch.lap_ms()
 
         timing.latency_ms = (watch.now_ns - rail_pass.arrived_ns) / 1e6

@@ -1,6 +1,7 @@
 """Starting the pipeline on either source. Everything is checked before the log is touched."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,8 +28,11 @@ def run_daemon(
         raise RailedgeError('position.source = "gnss" needs position.gnss_port to run live.')
     if start_m is not None:
         require_tacho(config)
-    networks = _networks(installation, backend)
-    with open_feed(port, config) as feed, Pipeline(installation, networks, log_path, port, is_live=True) as pipeline:
+    with (
+        _networks(installation, backend) as networks,
+        open_feed(port, config) as feed,
+        Pipeline(installation, networks, log_path, port, is_live=True) as pipeline,
+    ):
         tell(f"Reading {port}.")
         serve(feed, pipeline, config, None if start_m is None else Location(start_m))
     return pipeline.status
@@ -42,16 +46,22 @@ def analyze_runs(
     backend: "Backend" = "auto",
 ) -> RunStatus:
     source = runs[0].recording.path.name + f" and {len(runs) - 1} more" * (len(runs) > 1)
-    with Pipeline(installation, _networks(installation, backend), log_path, source, is_live=False) as pipeline:
+    with (
+        _networks(installation, backend) as networks,
+        Pipeline(installation, networks, log_path, source, is_live=False) as pipeline,
+    ):
         analysis = FileAnalysis(installation.site.config, pipeline, start_s)
         for run in runs:
             analysis.analyze(run)
     return pipeline.status
 
 
-def _networks(installation: Installation, backend: "Backend") -> "Networks | None":
-    if installation.bundle is None:
-        return None
+def _networks(installation: Installation, backend: "Backend") -> AbstractContextManager["Networks | None"]:
+    bundle = installation.bundle
+    if backend != "auto" and not (bundle and bundle.manifest.networks):
+        raise RailedgeError(f"--backend {backend} has nothing to run. Give --models a bundle that has a network.")
+    if bundle is None:
+        return nullcontext()
     from railedge.edge.runtimes.networks import Networks  # ONNX Runtime is slow to import
 
-    return Networks(installation.bundle, backend, installation.site.config.deadline_ms)
+    return closing(Networks(bundle, backend, installation.site.config.deadline_ms))

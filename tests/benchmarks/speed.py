@@ -12,9 +12,12 @@ import numpy as np
 import serial
 import torch
 
+from railedge.edge.runtimes.bundle import load_bundle
+from railedge.edge.runtimes.networks import Networks
 from railedge.train.networks.life import LifeNetwork
 from railedge.train.settings import LifeSettings, preset
 from support import scoring
+from support.signals import site_passes
 from support.workspace import RAILEDGE, Workspace, finish
 
 
@@ -45,6 +48,24 @@ def one_pass(folder):
     print(
         f"The paper's life network alone, in eager PyTorch: {paper_ms:.1f} ms, {paper_ms / ours_ms[0]:.1f} times that"
     )
+
+
+def life_model(folder):
+    """Both on three channels, as the paper has them. The default's time does not depend on a pass's length."""
+    work = Workspace(folder, config=None)
+    np.savez(work / "site.npz", passes=site_passes(40, 3, 5000), interval_days=7)
+    work.run("train", "rul", "site.npz", "--out", "checkpoints")
+    work.run("export", "checkpoints", "--out", "bundle")
+    bundle, paper = load_bundle(work / "bundle"), LifeNetwork(preset(LifeSettings, "paper"), 3, 5000).eval()
+    networks, example, waveform = (
+        Networks(bundle, "onnxruntime"),
+        bundle.reference("life")[0][0],
+        torch.randn(1, 3, 5000),
+    )
+    ours_ms = 1000 * np.median([best_s(lambda: networks.run("life", example), 1) for _ in range(500)])
+    with torch.inference_mode():
+        paper_ms = 1000 * np.median([best_s(lambda: paper(waveform), 1) for _ in range(30)])
+    print(f"The default life network: {ours_ms:.3f} ms. The paper's: {paper_ms:.1f} ms, {paper_ms / ours_ms:.0f}× that")
 
 
 def files_and_ports(folder):
@@ -90,4 +111,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         start_up()
         one_pass(Path(scratch) / "demo")
+        life_model(Path(scratch) / "life")
         files_and_ports(Path(scratch))

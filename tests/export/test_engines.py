@@ -121,6 +121,21 @@ def test_an_engine_with_wrong_answers_is_not_kept(board):
     assert not plans(board)
 
 
+def test_a_fault_of_the_device_during_compile_costs_no_engine(board):
+    keep_only(board, "fp32")
+    board.env["DOUBLE_FAILS_AFTER"] = "3"
+    assert "could not run the engine" in board.refusal("compile", "bundle")
+    assert plans(board) == ["life.fp32", "trend.fp32"]
+    del board.env["DOUBLE_FAILS_AFTER"]
+    board.run(*ANALYZE, "--backend", "tensorrt")
+
+
+def test_a_start_that_fails_releases_the_gpu(board):
+    process = board.start("run", "--port", "nowhere", "--models", "bundle")
+    assert ("MISUSE" in process.communicate()[1], process.returncode) == (False, 1)
+    assert "nothing to run" in board.refusal("analyze", "unseen", "--backend", "tensorrt")
+
+
 def test_an_old_tensorrt_is_refused(board):
     board.env["DOUBLE_VERSION"] = "8.6.2"
     assert "8.6.2 is too old" in board.refusal("compile", "bundle")

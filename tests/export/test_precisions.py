@@ -59,3 +59,15 @@ def test_a_precision_that_fails_the_gate_is_left_out_and_says_so(rig, trained, m
 def test_training_lives_are_not_taken_for_held_out(trained, tmp_path):
     with pytest.raises(RailedgeError, match="never saw"):
         export_bundle(load_models(trained / "checkpoints"), tmp_path, load_dataset([trained / "lives"]))
+
+
+def test_a_graph_that_is_not_the_network_is_never_exported(trained, tmp_path, monkeypatch):
+    class Shifted(nn.Sequential):
+        def forward(self, inputs):
+            return super().forward(inputs) + 0.001
+
+    to_fp32 = graphs.to_fp32
+    monkeypatch.setattr(graphs, "to_fp32", lambda network, example: to_fp32(Shifted(network).eval(), example))
+    with pytest.raises(RailedgeError, match=r"off by 0\.001 from PyTorch"):
+        export_bundle(load_models(trained / "checkpoints"), tmp_path)
+    assert not list(tmp_path.iterdir())

@@ -109,7 +109,7 @@ def test_the_doubles_switches_reach_the_engines_that_they_name():
 @pytest.mark.parametrize(("state", "chosen"), [("", "PyCuda"), ("broken", "CudaBindings"), ("crashes", "CudaBindings")])
 def test_pycuda_serves_unless_it_does_not_load(state, chosen):
     seen = in_process("double_scenarios:choose", DOUBLE_PYCUDA=state, DOUBLE_DEVICE="Orin")
-    assert seen == [chosen, "TensorRT 10.3.0 on Orin (SM 8.6)"]
+    assert seen == [chosen, "TensorRT 10.3.0 on Orin (SM 8.6, 8 multiprocessors)"]
 
 
 def test_no_device_is_reported_with_each_cause_and_a_remedy():

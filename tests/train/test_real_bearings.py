@@ -11,6 +11,7 @@ from railedge.train.datasets.bearings import read_bearing
 from railedge.train.evaluation.life import predict_life
 from railedge.train.fitting.checkpoints import load_models
 from railedge.train.fitting.life_examples import network_inputs
+from railedge.train.fitting.trend_examples import origins_of
 from support.workspace import BEARING_CONFIG, Workspace, column, timeless
 
 
@@ -80,3 +81,10 @@ def test_lower_precisions_cost_little_on_the_unseen_bearing(rig):
     assert len(set(errors.values())) == 3
     assert errors["fp16"] - errors["fp32"] <= 0.002
     assert errors["int8"] - errors["fp32"] <= 0.005
+    (origins,) = origins_of([life], models.chi.fit, 50, models.trend.notes.settings)
+    for precision in PRECISIONS:
+        runner = OnnxRunner(bundle.graph("trend", precision), as_written=True)
+        outputs = np.array([runner.run(window) for window in origins.windows])
+        forecasts = models.trend.notes.model.estimate(outputs, origins.windows)[1]
+        errors[precision] = np.sqrt(np.nanmean(np.square(forecasts - origins.futures), axis=0))
+    assert all((errors[precision] <= 1.02 * errors["fp32"]).all() for precision in PRECISIONS)

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 import torch
 
+from railedge.edge.log.derived import Deriver
 from railedge.edge.measurements.features import FEATURE_NAMES
+from railedge.edge.service.installation import load_installation
+from railedge.edge.service.recorded_runs import open_runs
+from railedge.edge.service.start import analyze_runs
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.train.datasets.life import strangers
 from railedge.train.datasets.load import load_dataset
@@ -186,3 +190,13 @@ def test_both_networks_train_on_the_gpu_and_then_serve_on_the_cpu(trained):
     assert torch.cuda.max_memory_allocated() > 0
     assert report["rul"]["rmse"] < 0.15
     assert "last_value" not in report["trend_horizon"]["loses_to"]
+
+
+def test_an_analysis_that_is_stopped_shows_no_old_number_under_a_new_bundle(rig, monkeypatch):
+    rig.run("analyze", "unseen", "--time", "2026-01-01")
+    installation = load_installation(rig / "railedge.toml", rig / "bundle")
+    monkeypatch.setattr(Deriver, "rebuild_postponed", lambda self: None)  # as if it were killed at its end
+    analyze_runs(installation, open_runs([rig / "unseen"], installation.site.config), rig / "railedge.db")
+    assert {(row["quality"], row["chi"]) for row in rig.results()} == {("pending", "")}
+    rig.run("recompute")
+    assert all(row["quality"] == "ok" and row["life_left"] for row in rig.results())

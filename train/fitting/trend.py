@@ -19,8 +19,9 @@ from railedge.train.fitting.quantiles import INTERVAL, weighted_quantiles
 from railedge.train.fitting.samples import trend_sample
 from railedge.train.fitting.trend_examples import Origins, origins_of
 from railedge.train.networks.trend import TrendNetwork, TrendScales
-from railedge.train.settings import TrendSettings
+from railedge.train.settings import TrendSettings, changed
 
+BEFORE_VALIDATION = 0.75
 _FEWEST_EXAMPLES = 20
 _FEWEST_FOR_INTERVALS = 2
 _BATCHES_PER_LIFE, _BATCHES = 20, (300, 1500)
@@ -77,6 +78,8 @@ def fit_on_origins(
             held_out[folds == fold] = predict(network, windows[folds == fold])
         model = _calibrate(model, held_out, windows, futures, weights, len(origins))
     else:
+        if settings.folds >= _FEWEST_FOR_INTERVALS:
+            model = model.model_copy(update={"trust": _trust_in_time(origins[0], chi, model, settings, seed)})
         progress.say(f"chi_forecast will have no interval, which takes {_FEWEST_FOR_INTERVALS} lives and 2 folds.")
     lives = tuple(each.life.identity for each in origins)
     notes = TrendNotes(lives=lives, serves=TrendNotes.needs(chi), settings=settings, scales=scales, model=model)
@@ -116,14 +119,33 @@ def _fit_damped(windows: Array, futures: Array, weights: Array) -> DampedTrend:
     return min((DampedTrend(span=span, damping=damping) for span, damping in product(spans, _DAMPINGS)), key=loss)
 
 
+def _trust(model: TrendModel, outputs: Array, windows: Array, futures: Array, weights: Array) -> Array:
+    """By least squares, for each step ahead."""
+    damped = model.damped(windows, model.horizon)
+    offered, wanted = (outputs - damped) * np.isfinite(futures), np.nan_to_num(futures - damped)
+    return np.asarray((weights @ (offered * wanted) / (weights @ np.square(offered) + 1e-12)).clip(0, 1))
+
+
+def _trust_in_time(
+    life: Origins, chi: ChiCheckpoint, model: TrendModel, settings: TrendSettings, seed: int
+) -> tuple[float, ...]:
+    """With no other life to hold out, the network has to earn its weight on the last part of this one."""
+    past, future = life.split(BEFORE_VALIDATION)
+    if np.isfinite(past.futures).sum(axis=0).min() < _FEWEST_EXAMPLES:
+        return (0.0,) * model.horizon
+    network = fit_on_origins([past], chi, model.step_s, changed(settings, members=1, folds=0), seed).network
+    outputs = predict(network, future.windows)
+    return tuple(_trust(model, outputs, future.windows, future.futures, np.ones(len(outputs))).tolist())
+
+
 def _calibrate(
     model: TrendModel, outputs: Array, windows: Array, futures: Array, weights: Array, lives: int
 ) -> TrendModel:
+    trust = (lives * _trust(model, outputs, windows, futures, weights) + _PRIOR_LIVES * _PRIOR_TRUST) / (
+        lives + _PRIOR_LIVES
+    )
     damped, known = model.damped(windows, model.horizon), np.isfinite(futures)
-    offered, wanted = (outputs - damped) * known, np.nan_to_num(futures - damped)
-    trust = (weights @ (offered * wanted) / (weights @ np.square(offered) + 1e-12)).clip(0, 1)
-    trust = (lives * trust + _PRIOR_LIVES * _PRIOR_TRUST) / (lives + _PRIOR_LIVES)
-    errors = (wanted - trust * offered) / model.unrest(windows)
+    errors = (futures - damped - trust * (outputs - damped)) / model.unrest(windows)
     ends = [
         weighted_quantiles(error[rows], weights[rows], INTERVAL) for error, rows in zip(errors.T, known.T, strict=True)
     ]

@@ -19,7 +19,7 @@ from railedge.train.fitting.chi import ChiCheckpoint
 from railedge.train.fitting.folds import splits
 from railedge.train.fitting.life import fit_life
 from railedge.train.fitting.loop import Diverged
-from railedge.train.fitting.trend import fit_on_origins
+from railedge.train.fitting.trend import BEFORE_VALIDATION, fit_on_origins
 from railedge.train.fitting.trend_examples import Origins
 from railedge.train.search.study import SamplerName, Space, run_search
 from railedge.train.settings import LifeSettings, Settings, TrendSettings, changed
@@ -40,7 +40,6 @@ LIFE_GRID: Space = {
     "hidden": CategoricalDistribution((16, 32)),
 }
 _FOLDS = 3
-_BEFORE_VALIDATION = 0.75
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def trend_job(
     if len(origins) > 1:
         pairs = splits(origins, [True] * len(origins), _FOLDS)
     else:
-        parts = [each.split(_BEFORE_VALIDATION) for each in origins]
+        parts = [each.split(BEFORE_VALIDATION) for each in origins]
         pairs = [([past for past, _ in parts], [future for _, future in parts])]
 
     def errors(tried: TrendSettings) -> Iterator[float]:

@@ -23,7 +23,7 @@ import numpy as np
 
 from railedge.edge.runtimes.runner import RuntimeFailure
 
-NAME, CAPABILITY = os.environ.get("DOUBLE_DEVICE", "Double"), (8, 6)
+NAME, CAPABILITY, MULTIPROCESSORS = os.environ.get("DOUBLE_DEVICE", "Double"), (8, 6), 8
 calls, failed, unchecked = [], [], []
 memory, pinned, streams, engine_parts = {}, {}, {}, []
 _depths, _handles = defaultdict(int), count(4096, 4096)

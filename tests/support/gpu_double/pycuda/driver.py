@@ -49,6 +49,10 @@ class Context:
     push, pop = _fallible(push, survives_fault=True), _fallible(pop, on_failure=pop, survives_fault=True)
 
 
+class device_attribute:
+    MULTIPROCESSOR_COUNT = 16
+
+
 class Device:
     @_fallible
     def __init__(self, number):
@@ -61,6 +65,10 @@ class Device:
     @_fallible
     def compute_capability(self):
         return device.CAPABILITY
+
+    @_fallible
+    def get_attribute(self, attribute):
+        return {device_attribute.MULTIPROCESSOR_COUNT: device.MULTIPROCESSORS}[attribute]
 
     @_fallible
     def retain_primary_context(self):

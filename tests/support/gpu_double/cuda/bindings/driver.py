@@ -14,6 +14,7 @@ class CUresult(IntEnum):
 class CUdevice_attribute(IntEnum):
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
+    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16
 
 
 def _fallible(results=0, on_failure=None, done_anyway=False, survives_fault=False):
@@ -48,7 +49,7 @@ def cuDeviceGetName(length, dev):
 
 @_fallible(results=1)
 def cuDeviceGetAttribute(attrib, dev):
-    return dict(zip(CUdevice_attribute, device.CAPABILITY, strict=True))[attrib]
+    return dict(zip(CUdevice_attribute, (*device.CAPABILITY, device.MULTIPROCESSORS), strict=True))[attrib]
 
 
 @_fallible(results=1)
