@@ -45,6 +45,7 @@ def _draw_life(axes: Axes, trace: Trace, *, legend: bool) -> None:
         axes.plot(trace.at, values, "--" if number else "-", linewidth=0.8 if number else 1.2, label=name)
     if np.isfinite(trace.estimates[0]).any():
         axes.fill_between(trace.at, *trace.estimates[::2], color="C0", alpha=0.2, linewidth=0, label="80% interval")
+    axes.locator_params("x", nbins=5)
     if legend:
         axes.legend()
 
