@@ -83,7 +83,8 @@ def run_demo(out: Path) -> None:
 
     tell("3/5 Training both networks on those lives, and exporting them.")
     dataset = load_dataset([history])
-    for settings in (LifeSettings(members=1, folds=3, epochs=20), TrendSettings(members=1, folds=2, epochs=15)):
+    life = LifeSettings(reads=("changes",), members=1, folds=3, epochs=30)  # smaller than the default, to be quick
+    for settings in (life, TrendSettings(members=1, folds=2, epochs=15)):
         train_into(out / "checkpoints", dataset, settings, seed=0)
     export_bundle(load_models(out / "checkpoints"), bundle)
 

@@ -3,14 +3,14 @@
 import numpy as np
 import optuna
 import pytest
-import tomli
 
 from railedge.train.datasets.load import load_dataset
 from railedge.train.fitting.checkpoints import load_models
 from railedge.train.fitting.chi import make_chi
+from railedge.train.fitting.folder import choose_settings, save_tuned
 from railedge.train.papers.indicators import stages
 from railedge.train.search.tuning import LIFE_GRID, TREND_SPACE, life_job
-from railedge.train.settings import LifeSettings
+from railedge.train.settings import LifeSettings, TrendSettings, changed
 from support.signals import site_passes
 
 
@@ -25,12 +25,15 @@ def rows_of(text, title):
 def test_a_search_resumes_and_train_takes_up_what_it_found(work, trained):
     job = (trained / "lives", "--out", "models", "--epochs", 4, "--set", "kernel=2", "--set", "members=1")
     work.run("tune", *job, "--trials", 2)
-    assert work.run("tune", *job, "--trials", 3).stderr.count("Trial ") == 1
+    resumed = work.run("tune", *job, "--trials", 3)
+    assert resumed.stderr.count("Trial ") == 1
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{work / 'models/tuning.db'}")
     assert (len(study.trials), study.best_params.keys()) == (3, TREND_SPACE.keys() - {"kernel"})
-    assert study.best_params.items() <= tomli.loads((work / "models/trend.toml").read_text()).items()
+    untuned = float(resumed.stdout.partition("Untuned: ")[2].split()[0].rstrip("."))
+    expected = TrendSettings(kernel=2, members=1, epochs=4)
+    expected = changed(expected, **study.best_params, tuned=True) if study.best_value < untuned else expected
     work.run("train", "trend", trained / "lives", "--out", "models")
-    assert study.best_params.items() <= load_models(work / "models").trend.notes.settings.model_dump().items()
+    assert load_models(work / "models").trend.notes.settings == expected
 
 
 def test_the_life_grid_tries_other_cells_and_keeps_the_best(trained, tmp_path):
@@ -38,6 +41,9 @@ def test_the_life_grid_tries_other_cells_and_keeps_the_best(trained, tmp_path):
     job = life_job(dataset, make_chi(dataset), LifeSettings(epochs=2), seed=0)
     best, study = job.search(f"sqlite:///{tmp_path / 'tuning.db'}", 3, "grid", 0)
     assert len({tuple(trial.params[name] for name in LIFE_GRID) for trial in study.trials}) == 3
+    save_tuned(tmp_path, best)
+    assert choose_settings(LifeSettings, tmp_path, None, None, ()) == best
+    assert best.tuned
     assert job.error_of(best) == pytest.approx(min(trial.value for trial in study.trials))
 
 
