@@ -67,7 +67,11 @@ def parse_record(text: str | bytes, source: str, model: type[Versioned], remedy:
 
 
 def write_record(path: Path, record: Record) -> None:
-    replace_file(path, record.model_dump_json(indent=1).encode() + b"\n")
+    replace_file(path, record_bytes(record))
+
+
+def record_bytes(record: Record) -> bytes:
+    return record.model_dump_json(indent=1).encode() + b"\n"
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -51,9 +51,8 @@ def to_fp32(network: nn.Module, example: Array) -> bytes:
         )
     with tempfile.TemporaryDirectory() as folder:
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = (
-            onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        )  # standard operators only
+        # Higher levels bring in operators that only ONNX Runtime has.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(Path(folder) / "folded.onnx")
         onnxruntime.InferenceSession(traced.getvalue(), options, providers=["CPUExecutionProvider"])
         return _plain(onnx.load(options.optimized_model_filepath))

@@ -16,7 +16,7 @@ from railedge.edge.predictions.life_memory import input_shape
 from railedge.edge.predictions.life_model import LifeModel
 from railedge.edge.predictions.trend_model import TrendModel
 from railedge.edge.roughness.response import Response
-from railedge.edge.stored import Record, VersionedRecord, read_record, replace_file
+from railedge.edge.stored import Record, VersionedRecord, read_record, record_bytes, replace_file
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.errors import RailedgeError
 from railedge.firmware_bridge.options import tell
@@ -163,7 +163,7 @@ def load_bundle(folder: Path) -> Bundle:
 def write_bundle(folder: Path, manifest: Manifest, files: dict[str, bytes]) -> None:
     """The checksums refuse one that was cut short, or that is part old and part new."""
     folder.mkdir(parents=True, exist_ok=True)
-    text = manifest.model_dump_json(indent=1).encode() + b"\n"
+    text = record_bytes(manifest)
     checksum = f"{StoredFile.of(MANIFEST, text).sha256}  {MANIFEST}\n".encode()
     for name, content in (files | {MANIFEST: text, _MANIFEST_SUM: checksum}).items():
         replace_file(folder / name, content)

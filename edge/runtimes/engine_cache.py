@@ -44,22 +44,27 @@ def plan_name(bundle: Bundle, network: str, precision: Precision, gpu: str) -> s
 
 def read_plan(bundle: Bundle, network: str, gpu: str, precision: Precision | None = None) -> tuple[bytes, Engine]:
     """The fastest engine that passed, or that of one precision. TensorRT is never shown a damaged file."""
-    remedy, state = f"Run `railedge compile {bundle.folder}`.", "not built"
+    remedy = f"Run `railedge compile {bundle.folder}`."
+
+    def unusable(state: str) -> RuntimeFailure:
+        return RuntimeFailure(f"the {network} engine is {state} for {gpu}. {remedy}")
+
     try:
         engines = read_record(index_path(bundle), EngineIndex, remedy).passed.get(network, ())
-        if engine := next((each for each in engines if precision in (None, each.precision)), None):
-            state = "stale"
-            if engine.precision in bundle.precisions(network) and engine.plan.name == plan_name(
-                bundle, network, engine.precision, gpu
-            ):
-                state, plan = "damaged", (engine_folder(bundle) / engine.plan.name).read_bytes()
-                if engine.plan.matches(plan):
-                    return plan, engine
     except RailedgeError as error:
         raise RuntimeFailure(str(error)) from None
     except OSError:
-        pass
-    raise RuntimeFailure(f"the {network} engine is {state} for {gpu}. {remedy}")
+        engines = ()
+    engine = next((each for each in engines if precision in (None, each.precision)), None)
+    if engine is None:
+        raise unusable("not built")
+    is_offered = engine.precision in bundle.precisions(network)
+    if not is_offered or engine.plan.name != plan_name(bundle, network, engine.precision, gpu):
+        raise unusable("stale")
+    with suppress(OSError):
+        if engine.plan.matches(plan := (engine_folder(bundle) / engine.plan.name).read_bytes()):
+            return plan, engine
+    raise unusable("damaged")
 
 
 class EngineShelf:

@@ -18,7 +18,7 @@ from railedge.train.fitting.samples import Sample
 from railedge.train.networks.ensemble import Ensemble, SideBySide
 from railedge.train.networks.life import LifeScaling, Reader
 from railedge.train.networks.trend import TrendNetwork, TrendScales
-from railedge.train.settings import LifeSettings, TrendSettings
+from railedge.train.settings import COMMANDS, LifeSettings, TrendSettings
 
 
 class _Notes(VersionedRecord):
@@ -60,7 +60,7 @@ class TrendNotes(_Notes):
 
 
 Notes = TypeVar("Notes", LifeNotes, TrendNotes)
-_COMMANDS = {LifeNotes: "rul", TrendNotes: "trend"}
+_COMMANDS = {LifeNotes: COMMANDS[LifeSettings], TrendNotes: COMMANDS[TrendSettings]}
 
 
 @dataclass(frozen=True)
