@@ -9,10 +9,10 @@ from typing import Any
 from railedge.edge.log.database import open_log
 from railedge.edge.log.runs import read_status
 from railedge.edge.log.selection import Selection
-from railedge.edge.planning.stretches import WITHIN_DAYS
-from railedge.edge.planning.tables import grinding_table, passes_table
-from railedge.edge.tables.table import Columns, Table, joined, table_of
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.edge.office.planning.stretches import WITHIN_DAYS
+from railedge.edge.office.planning.tables import grinding_table, passes_table
+from railedge.edge.table import Columns, Table, joined, table_of
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 __all__ = ["RailedgeError", "forecasts", "grinding_list", "marks", "results", "status"]
 

@@ -9,8 +9,7 @@ from typing import Annotated, cast
 
 import typer
 
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, log_to_stderr, logger
 
 _EXTRAS = dict.fromkeys(["torch", "onnx", "optuna", "matplotlib", "sklearn"], "train")
 _EXTRAS |= dict.fromkeys(["h5py", "nptdms", "pyarrow"], "files")
@@ -29,6 +28,7 @@ def _root(
 
 
 def main() -> None:
+    log_to_stderr()
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -56,5 +56,5 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
-    tell(f"Error: {message}")
+    logger.error(f"Error: {message}")
     sys.exit(1)

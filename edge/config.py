@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from railedge.edge.passes.layout import PassLayout, Rig
+from railedge.edge.rig import PassLayout, Rig
 from railedge.firmware_bridge.settings import Channel, FeedSettings, Rail
 from railedge.firmware_bridge.settings_file import Section, read_settings
 

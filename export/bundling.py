@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from railedge.edge.runtimes.bundle import INPUT, OUTPUT, PRECISIONS, Graph, Manifest, StoredFile, write_bundle
+from railedge.edge.predictions.manifest import PRECISIONS, Graph, Manifest, StoredFile
+from railedge.edge.runtimes.bundle import INPUT, OUTPUT, write_bundle
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.edge.runtimes.runner import latencies_ms, rms
 from railedge.export import graphs
 from railedge.export.gates import judge
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
-from railedge.firmware_bridge.tables import table
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.life import Dataset, labelled, strangers
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes, Models, TrendNotes
 from railedge.train.fitting.loop import predict
@@ -71,7 +71,7 @@ class _Packer:
             elif precision == "fp32":
                 raise RailedgeError(f"the {name} graph is off by {error:.3g} from PyTorch. Export with another torch.")
             else:
-                tell(
+                logger.warning(
                     f"The {name} network is left out in {precision.upper()}: its RMSE changes by {verdict.rise}, "
                     f"over the {verdict.allowed} allowed."
                 )

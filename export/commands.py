@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, tell
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 from railedge.train.commands.options import CapturesConfig, IntervalDays
 
 app = typer.Typer()
@@ -33,14 +34,14 @@ def export(
     models = load_models(folder)
     dataset = load_dataset(held_out, interval_days, config, waveforms=models.reads_waveforms) if held_out else None
     typer.echo(export_bundle(models, out, dataset))
-    tell(f"Wrote {out}.")
+    logger.info(f"Wrote {out}.")
     if models.life or models.trend:
         try:
             for text in compile_bundle(load_bundle(out), find_gpu()):
                 typer.echo(text)
         except RuntimeFailure as failure:
-            tell(f"No engines for this machine: {failure}")
-        tell(f"On the board, run `railedge compile {out}`.")
+            logger.warning(f"No engines for this machine: {failure}")
+        logger.info(f"On the board, run `railedge compile {out}`.")
 
 
 @app.command("compile")

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from railedge.edge.runtimes.bundle import Bundle, Precision, StoredFile
+from railedge.edge.predictions.manifest import Precision, StoredFile
+from railedge.edge.runtimes.bundle import Bundle
 from railedge.edge.runtimes.engine_cache import Engine, EngineShelf, plan_name
 from railedge.edge.runtimes.gpu import Gpu
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.edge.runtimes.runner import Runner, RuntimeFailure, WrongAnswers, check_against_reference, latencies_ms
 from railedge.edge.runtimes.tensorrt_runner import TensorRtRunner
-from railedge.firmware_bridge.options import tell
-from railedge.firmware_bridge.tables import table
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.tables import table
 
 _WORKSPACE_BYTES = 1 << 29
 _HEADINGS = ("network", "runtime", "", "RMS error", "p50 ms", "p99 ms", "")
@@ -30,7 +31,7 @@ def compile_bundle(bundle: Bundle, gpu: Gpu) -> Iterator[str]:
                 actions[precision] = _prove(shelf, network, precision, gpu, on_cpu["p50_ms"])
             except RuntimeFailure as failure:
                 causes.append(f"{network} in {precision.upper()}: {failure}")
-                tell(f"Failed: {causes[-1]}")
+                logger.warning(f"Failed: {causes[-1]}")
                 rows.append([network, f"TensorRT {precision.upper()}", "FAILED", None, None, None, None])
         for rank, engine in enumerate(shelf.ranked(network)):
             if engine.precision in actions:
@@ -58,10 +59,10 @@ def _prove(shelf: EngineShelf, network: str, precision: Precision, gpu: Gpu, cpu
             keep(shelf.engines[network, precision][0])
             return "kept"
         except RuntimeFailure as failure:
-            tell(f"The earlier {network} engine in {precision.upper()} failed: {failure}")
+            logger.warning(f"The earlier {network} engine in {precision.upper()} failed: {failure}")
             if isinstance(failure, WrongAnswers):
                 del shelf.engines[network, precision]
-    tell(f"Building {network} in {precision.upper()}.")
+    logger.info(f"Building {network} in {precision.upper()}.")
     keep(build_engine(bundle.graph(network, precision), gpu))
     return "built"
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from railedge.edge.predictions.life_model import LifeModel
+from railedge.edge.predictions.manifest import Precision
 from railedge.edge.predictions.trend_model import TrendModel
-from railedge.edge.runtimes.bundle import Precision
 from railedge.firmware_bridge.blocks import Array
 from railedge.train.fitting.samples import Sample
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, Wire
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption, Wire
 
 app = typer.Typer()
 

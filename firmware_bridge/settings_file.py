@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import tomli
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _MAX_CHARACTERS = 1_000_000
 

@@ -5,11 +5,16 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from railedge.firmware_bridge.common.messages import log_to_stderr
 from support.signals import write_bearing
 from support.workspace import BEARING_CONFIG, Workspace
 
 # Begun first, so that no worker is left alone with one at the end. The first two need no `trained`.
 LONGEST = ("demo", "roughness", "training", "engines", "install", "report", "own_logs", "manual", "position", "papers")
+
+
+def pytest_configure():
+    log_to_stderr()  # as the command does, for the tests that call its parts in this process
 
 
 def pytest_collection_modifyitems(items):

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from railedge.edge import quality
 from railedge.edge.config import Config
-from railedge.edge.fleet.settings import OfficeConfig
 from railedge.edge.log.results import COLUMNS, SPECTRUM_COLUMNS
-from railedge.edge.planning.tables import GRINDING_COLUMNS
+from railedge.edge.office.fleet.settings import OfficeConfig
+from railedge.edge.office.planning.tables import GRINDING_COLUMNS
 from railedge.firmware_bridge.settings import SensorSettings
 from railedge.train.settings import LifeSettings, TrendSettings
 from support.manual import PAGES, anchors, blocks, code_spans, command_of, commands, defined, inline, options_of

@@ -7,7 +7,7 @@ import tomli
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from railedge.edge.predictions.steps import MAX_WINDOW
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings_file import Section, describe_invalid
 
 Reading = Literal["changes", "spectrum", "both"]

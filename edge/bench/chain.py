@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from railedge.edge.bench.made_up_line import MadeUpLine
-from railedge.edge.live.captures import CaptureStore, captures_path
-from railedge.edge.live.clock import Timekeeper
+from railedge.edge.daemon.captures import CaptureStore, captures_path
+from railedge.edge.daemon.clock import Timekeeper
 from railedge.edge.log.acquisitions import Origin
 from railedge.edge.log.database import open_log
 from railedge.edge.log.runs import STAGES, RunStatus
+from railedge.edge.pipeline.installation import Installation
+from railedge.edge.pipeline.log_writer import Job, LogWriter
+from railedge.edge.pipeline.pipeline import Pipeline
 from railedge.edge.position.locator import Location
-from railedge.edge.service.installation import Installation
-from railedge.edge.service.log_writer import Job, LogWriter
-from railedge.edge.service.pipeline import Pipeline
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.captures.notes import Note
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.times import DatedBy
 from railedge.firmware_bridge.link.port import GATHER_S
-from railedge.firmware_bridge.options import tell
-from railedge.firmware_bridge.times import DatedBy
 from railedge.firmware_bridge.wire.codec import make_decoder, make_encoder
 
 if TYPE_CHECKING:
@@ -96,4 +96,4 @@ def time_chain(line: MadeUpLine, installation: Installation, networks: "Networks
 
 
 def _tell(kind: str, message: str) -> None:
-    tell(message)
+    logger.info(message)

@@ -9,19 +9,17 @@ from pydantic import BaseModel
 from railedge.edge.bench.made_up_line import MadeUpLine
 from railedge.edge.calibration.calibration_file import Calibration
 from railedge.edge.config import Config, Limits
-from railedge.edge.health.chi_fit import ANY_SIDE, LEVEL_FEATURES, fit_chi
+from railedge.edge.measurements.chi_fit import ANY_SIDE, LEVEL_FEATURES, fit_chi
+from railedge.edge.measurements.pass_facts import PassFacts, assess
+from railedge.edge.measurements.roughness.response import KNOTS_PER_DECADE, Response, SideResponse
 from railedge.edge.measurements.spectrum import BANDS_MM, BIN_CENTRES
 from railedge.edge.passes.cutter import PassCutter
+from railedge.edge.pipeline.installation import Installation, Site
 from railedge.edge.position.locator import Location
 from railedge.edge.position.survey import Survey
-from railedge.edge.predictions.assess import assess
-from railedge.edge.predictions.basis import Rules
-from railedge.edge.predictions.facts import PassFacts
-from railedge.edge.roughness.response import KNOTS_PER_DECADE, Response, SideResponse
+from railedge.edge.predictions.context import Rules
 from railedge.edge.runtimes.bundle import Bundle
-from railedge.edge.service.installation import Installation
-from railedge.edge.service.site import Site
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 Model = TypeVar("Model", bound=BaseModel)
 

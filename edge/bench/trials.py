@@ -15,11 +15,11 @@ from railedge.edge.bench.stand_ins import bench_config, commission
 from railedge.edge.config import Band, Config
 from railedge.edge.log.runs import spread_of
 from railedge.edge.measurements.spectrum import BANDS_MM, top_speed_kmh
-from railedge.edge.runtimes.bundle import PRECISIONS, Bundle
+from railedge.edge.predictions.manifest import PRECISIONS
+from railedge.edge.runtimes.bundle import Bundle
 from railedge.edge.runtimes.runner import RuntimeFailure
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
-from railedge.firmware_bridge.tables import table
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.tables import table
 
 if TYPE_CHECKING:
     from railedge.edge.runtimes.networks import Networks
@@ -56,7 +56,7 @@ def run_trials(
                 "backend": networks.backend if networks else "none",
                 "precisions": dict(networks.precisions) if networks else {},
             }
-            tell(f"Timing {_title(name)}.")
+            logger.info(f"Timing {_title(name)}.")
             times = time_chain(line, installation, networks, Path(scratch) / "bench.db")
             alone = (
                 {f"{each} network": networks.latencies_ms(each, passes) for each in networks.precisions}

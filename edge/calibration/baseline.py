@@ -8,13 +8,12 @@ import numpy as np
 
 from railedge.edge.calibration.calibration_file import HealthyPass
 from railedge.edge.config import Config
-from railedge.edge.health.chi_fit import ANY_SIDE, LEVEL_FEATURES, ChiFit, fit_chi, is_within, usual_speed_range
+from railedge.edge.measurements.chi_fit import ANY_SIDE, LEVEL_FEATURES, ChiFit, fit_chi, is_within, usual_speed_range
 from railedge.edge.measurements.measure import Measurement, Shape
+from railedge.edge.measurements.pass_facts import PassFacts, assess, reassess
+from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.passes.rail_pass import Pass
-from railedge.edge.predictions.assess import assess, reassess
-from railedge.edge.predictions.facts import PassFacts
-from railedge.edge.roughness.response import Response
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 FEWEST_PASSES = 8  # for each rail
 WIDEST_SPREAD_DB = 9.0

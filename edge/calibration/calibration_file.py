@@ -5,9 +5,9 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from railedge.edge.config import Config
-from railedge.edge.health.chi_fit import ChiFit
-from railedge.edge.passes.layout import Rig
-from railedge.edge.roughness.response import Response
+from railedge.edge.measurements.chi_fit import ChiFit
+from railedge.edge.measurements.roughness.response import Response
+from railedge.edge.rig import Rig
 from railedge.edge.stored import Record, VersionedRecord, read_record, replace_file, write_record
 
 

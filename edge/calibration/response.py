@@ -13,12 +13,12 @@ from railedge.edge.config import Config
 from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.fusion import fuse
 from railedge.edge.measurements.measure import measure
+from railedge.edge.measurements.roughness.response import Response, SideResponse
+from railedge.edge.measurements.roughness.standards import contact_filter
 from railedge.edge.measurements.spectrum import BIN_CENTRES
 from railedge.edge.passes.rail_pass import Pass, Segment
-from railedge.edge.roughness.response import Response, SideResponse
-from railedge.edge.roughness.standards import contact_filter
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 FEWEST_SEGMENTS = 8
 LEAST_SPEED_RATIO = 1.5

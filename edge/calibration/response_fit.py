@@ -15,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from railedge.edge.measurements.roughness.response import KNOTS_PER_DECADE, noise_in_bins, rigid_gain
 from railedge.edge.measurements.spectrum import BIN_CENTRES
-from railedge.edge.roughness.response import KNOTS_PER_DECADE, noise_in_bins, rigid_gain
 from railedge.firmware_bridge.blocks import Array
 
 FLAT_BELOW_HZ = 25.0

@@ -8,7 +8,7 @@ from railedge.edge.calibration.calibration_file import ChannelAtRest, SensorCali
 from railedge.edge.config import Config
 from railedge.edge.measurements.spectrum import SAMPLES_PER_WAVE, power_spectrum
 from railedge.firmware_bridge.blocks import Array, SampleBlock, wrapped
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings import STANDARD_GRAVITY, Channel
 
 SHORTEST_S = 2.0

@@ -8,7 +8,7 @@ from scipy import signal
 from railedge.edge.measurements import spectrum
 from railedge.edge.passes.rail_pass import Segment
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.recordings.named_columns import read_named_columns
 from railedge.firmware_bridge.settings import RAILS
 

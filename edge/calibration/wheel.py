@@ -13,7 +13,7 @@ from railedge.edge.position.route import earth_xyz
 from railedge.edge.position.samples import Samples
 from railedge.edge.position.sightings import LONGEST_INTERVAL_S
 from railedge.firmware_bridge.blocks import Array, SampleBlock
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.gnss.nmea import Fix
 
 SHORTEST_M = 100.0

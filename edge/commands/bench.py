@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from railedge.edge.commands.options import DEFAULT_LOG, ModelsOption
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, tell
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 
 
 def bench(
@@ -26,7 +27,7 @@ def bench(
     from railedge.edge.runtimes.bundle import load_bundle
 
     if config is None and not DEFAULT_CONFIG.exists():
-        tell(f"There is no {DEFAULT_CONFIG}, so the config that `railedge init` writes is timed.")
+        logger.info(f"There is no {DEFAULT_CONFIG}, so the config that `railedge init` writes is timed.")
         config = Path(str(resources.files("railedge.edge") / "config_template.toml"))
     bundle = load_bundle(models) if models else None
     found = run_trials(load_config(config or DEFAULT_CONFIG), bundle, passes, speed_kmh, log.resolve().parent)

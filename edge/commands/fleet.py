@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from railedge.edge.commands.options import DEFAULT_LOG
-from railedge.firmware_bridge.options import DEFAULT_CONFIG
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 
 
 def merge(
@@ -16,6 +16,6 @@ def merge(
     config: Annotated[Path, typer.Option(help="The office's limits. It needs no sensors.")] = DEFAULT_CONFIG,
 ) -> None:
     """Join cars' logs into an office log, and carry marks both ways. It is safe to repeat."""
-    from railedge.edge.fleet.merge import merge_logs
+    from railedge.edge.office.fleet.merge import merge_logs
 
     merge_logs(logs, log, config, one_way=one_way)

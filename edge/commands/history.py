@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from railedge.edge.commands.options import DEFAULT_LOG, LogOption
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 
 
 class Work(str, Enum):
@@ -38,13 +38,13 @@ def mark(
 ) -> None:
     """Record grinding, renewal or failure, however late, and rebuild the histories that it touches."""
     from railedge.edge.config import load_config
-    from railedge.edge.fleet.office import default_line, is_office_log
     from railedge.edge.log.database import open_log
     from railedge.edge.log.marks import doubts_about, enter_mark
     from railedge.edge.log.waveforms import existing_waveforms
-    from railedge.edge.predictions.facts import Mark
+    from railedge.edge.measurements.pass_facts import Mark
+    from railedge.edge.office.fleet.office import default_line, is_office_log
+    from railedge.firmware_bridge.common.times import parse_time
     from railedge.firmware_bridge.settings import RAILS
-    from railedge.firmware_bridge.times import parse_time
 
     if from_m == to_m or not math.isfinite(from_m - to_m):
         raise RailedgeError("--from-m and --to-m must be two different chainages.")
@@ -52,13 +52,15 @@ def mark(
     line = line or (default_line(log, config) if is_office_log(log) else load_config(config).track.line)
     rails = RAILS if rail is RailChoice.BOTH else (rail.value,)
     if not log.exists() and not undo:
-        tell(f"There is no log at {log}, so a new one is begun.")
+        logger.info(f"There is no log at {log}, so a new one is begun.")
     with closing(open_log(log, create=not undo)) as db, existing_waveforms(log) as waveforms:
         touched = enter_mark(db, entry, line, rails, span_m, waveforms, note=note, undo=undo)
         doubts = [] if undo else doubts_about(db, entry, line, span_m)
-    tell(f"{'Removed' if undo else 'Recorded'} the mark, which touches {touched} measured segments of line {line!r}.")
+    logger.info(
+        f"{'Removed' if undo else 'Recorded'} the mark, which touches {touched} measured segments of line {line!r}."
+    )
     for doubt in doubts:
-        tell(f"{doubt} If that is wrong, repeat this with --undo.")
+        logger.warning(f"{doubt} If that is wrong, repeat this with --undo.")
 
 
 def recompute(
@@ -69,25 +71,25 @@ def recompute(
     log: LogOption = DEFAULT_LOG,
 ) -> None:
     """Apply the present calibration and limits to the whole log."""
-    from railedge.edge.fleet.office import is_office_log, recompute_office
     from railedge.edge.log.database import open_log
     from railedge.edge.log.derived import Deriver
     from railedge.edge.log.facts import FactStore
     from railedge.edge.log.waveforms import existing_waveforms
-    from railedge.edge.service.installation import load_installation
-    from railedge.firmware_bridge.times import parse_time
+    from railedge.edge.office.fleet.office import is_office_log, recompute_office
+    from railedge.edge.pipeline.installation import load_installation
+    from railedge.firmware_bridge.common.times import parse_time
 
     if is_office_log(log):
         if since is not None:
             raise RailedgeError("--since is about one car. Give it on that car's own log, and merge again.")
-        tell(f"Rebuilt the histories of {recompute_office(log, config):,} segments.")
+        logger.info(f"Rebuilt the histories of {recompute_office(log, config):,} segments.")
         return
     rules, since_s = load_installation(config, None).rules, math.inf if since is None else parse_time(since)
     with closing(open_log(log)) as db, existing_waveforms(log) as waveforms:
         deriver = Deriver(FactStore(db), rules, waveforms, same_car_since_s=since_s)
-        tell(f"Rebuilt the histories of {deriver.rebuild_all():,} segments.")
+        logger.info(f"Rebuilt the histories of {deriver.rebuild_all():,} segments.")
     if deriver.kept_earlier_response:
-        tell(
+        logger.warning(
             f"{deriver.kept_earlier_response:,} passes keep their earlier response, which describes another car. "
             "If the car changed before them, or that response was wrong, say from when with --since."
         )

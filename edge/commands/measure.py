@@ -18,7 +18,8 @@ from railedge.edge.commands.options import (
     ModelsOption,
     StartsOption,
 )
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, UnusedConfig, tell
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption, UnusedConfig
 
 if TYPE_CHECKING:
     from railedge.edge.log.runs import RunStatus
@@ -45,15 +46,15 @@ def run(
 ) -> None:
     """Measure from a serial port until stopped by SIGTERM or Ctrl-C."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the port is open, there is nothing to finish
-    from railedge.edge.live.daemon import run_daemon
-    from railedge.edge.service.installation import load_installation
+    from railedge.edge.daemon.daemon import run_daemon
+    from railedge.edge.pipeline.installation import load_installation
 
     installation = load_installation(config, models)
     status = run_daemon(
         installation, port, log, start_m, backend.value, wait_for_port=wait_for_port, trust_clock=trust_clock
     )
     _summarise(status, log)
-    tell(f"Deadlines missed: {status.deadline_misses:,}. Passes dropped: {status.passes_dropped:,}.")
+    logger.info(f"Deadlines missed: {status.deadline_misses:,}. Passes dropped: {status.passes_dropped:,}.")
 
 
 def record(
@@ -67,7 +68,7 @@ def record(
 ) -> None:
     """Capture a feed, with its time and its GNSS fixes, and measure nothing."""
     from railedge.edge.config import load_config
-    from railedge.edge.live.recording import record_feed
+    from railedge.edge.daemon.recording import record_feed
 
     record_feed(port, load_config(config), out, seconds, start_m)
 
@@ -86,7 +87,7 @@ def locate(
 
     with closing(open_log(log)) as db:
         tell_daemon(db, Location(at_m, line, None if facing is None else 1 if facing is Facing.UP else -1))
-    tell(f"The daemon has the position {at_m:g} m.")
+    logger.info(f"The daemon has the position {at_m:g} m.")
 
 
 def analyze(
@@ -102,10 +103,10 @@ def analyze(
     log: LogOption = DEFAULT_LOG,
 ) -> None:
     """Measure from recordings, just as `run` would have."""
-    from railedge.edge.service.installation import load_installation
-    from railedge.edge.service.recorded_runs import open_runs
-    from railedge.edge.service.start import analyze_runs
-    from railedge.firmware_bridge.times import parse_time
+    from railedge.edge.pipeline.installation import load_installation
+    from railedge.edge.pipeline.recorded_runs import open_runs
+    from railedge.edge.pipeline.start import analyze_runs
+    from railedge.firmware_bridge.common.times import parse_time
 
     start_s = None if time is None else parse_time(time)
     installation = load_installation(config, models)
@@ -113,11 +114,11 @@ def analyze(
     status = analyze_runs(installation, runs, log, start_s, backend.value)
     _summarise(status, log)
     if not status.passes:
-        tell("No whole pass was found. Check the config's [position], and the recording's length and time.")
+        logger.warning("No whole pass was found. Check the config's [position], and the recording's length and time.")
 
 
 def _summarise(status: "RunStatus", log: Path) -> None:
-    tell(
+    logger.info(
         f"Logged {status.passes:,} passes to {log}. Samples: {status.samples_received:,} received, "
         f"{status.samples_lost:,} lost. Lines or frames rejected: {status.frames_rejected:,}."
     )

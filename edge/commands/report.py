@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from railedge.edge.commands import options
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 
 
 def report(
@@ -27,10 +27,10 @@ def report(
     """Write the grinding list, with the charts and the evidence behind it, as a web page."""
     from railedge.edge.log.database import is_database, open_log
     from railedge.edge.log.selection import Selection, lines_in
-    from railedge.edge.planning.routes import load_routes
-    from railedge.edge.report.document import render
-    from railedge.edge.report.measures import configured_limits
-    from railedge.edge.report.summary import Budget, summarise
+    from railedge.edge.office.planning.routes import load_routes
+    from railedge.edge.office.report.document import render
+    from railedge.edge.office.report.measures import configured_limits
+    from railedge.edge.office.report.summary import Budget, summarise
     from railedge.edge.stored import replace_file
 
     if is_database(out):
@@ -43,6 +43,6 @@ def report(
         routes = load_routes(lines_in(db), route, config)
         summary = summarise(db, selection, routes, within_days, configured_limits(config), Budget())
     if route and (unplaced := [each for each in summary.lines if each not in routes]):
-        tell(f"{route} has no line named {unplaced[0]!r}, so it is left out of the plan.")
+        logger.warning(f"{route} has no line named {unplaced[0]!r}, so it is left out of the plan.")
     replace_file(out, render(summary).encode())
-    tell(f"Wrote {out}. Open it in a web browser.")
+    logger.info(f"Wrote {out}. Open it in a web browser.")

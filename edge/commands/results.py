@@ -10,8 +10,8 @@ from typing import Annotated, TextIO
 import typer
 
 from railedge.edge.commands import options
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 
 
 class TableFormat(str, Enum):
@@ -49,9 +49,9 @@ def results(
     """Write the results as a table, with a row for each pass; or the grinding list."""
     from railedge.edge.log.database import is_database, open_log
     from railedge.edge.log.selection import Selection, lines_in
-    from railedge.edge.planning.tables import grinding_table, passes_table
+    from railedge.edge.office.planning.tables import grinding_table, passes_table
+    from railedge.edge.office.tables.text import write_csv, write_geojson
     from railedge.edge.stored import replacing
-    from railedge.edge.tables.text import write_csv, write_geojson
 
     by_suffix = {f".{each.value}": each for each in TableFormat}.get(out.suffix.lower() if out else "")
     table_format = table_format or (TableFormat.PARQUET if partition else by_suffix) or TableFormat.CSV
@@ -76,15 +76,15 @@ def results(
             with _text_to(out) as file:
                 write_csv(batches, columns, file)
         elif table_format is TableFormat.GEOJSON:
-            from railedge.edge.planning.routes import load_routes
+            from railedge.edge.office.planning.routes import load_routes
 
             routes = load_routes(lines_in(db), route, config)
             if unplaced := [each for each in ([line] if line else lines_in(db)) if each not in routes]:
-                tell(f"Line {unplaced[0]!r} has no route, so its rows have no geometry. Give --route.")
+                logger.warning(f"Line {unplaced[0]!r} has no route, so its rows have no geometry. Give --route.")
             with _text_to(out) as file:
                 write_geojson(batches, routes, file)
         elif out:
-            from railedge.edge.tables.parquet import write_parquet, write_partitioned
+            from railedge.edge.office.tables.parquet import write_parquet, write_partitioned
 
             if partition:
                 write_partitioned(batches, columns, out)

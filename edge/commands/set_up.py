@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from railedge.edge.commands.options import DEFAULT_LOG, LogOption, ModelsOption
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption
+from railedge.firmware_bridge.common.messages import RailedgeError
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 
 PortOption = Annotated[Path | None, typer.Option(readable=False, help="The sensor's serial port.")]
 
@@ -24,7 +24,7 @@ def init(
     log: LogOption = DEFAULT_LOG,
 ) -> None:
     """Write a commented config file, and the files that start the daemon at boot."""
-    from railedge.edge.set_up.files import write_config, write_service
+    from railedge.edge.install.files import write_config, write_service
 
     if service and port:
         typer.echo(write_service(config, port, log, models, user, overwrite))

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from railedge.edge.commands.options import DEFAULT_LOG, LogOption
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import UnusedConfig
+from railedge.firmware_bridge.common.messages import RailedgeError
+from railedge.firmware_bridge.common.options import UnusedConfig
 
 UNWELL = 3  # 1 is an error of the command itself, and 2 of its usage
 
@@ -22,15 +22,15 @@ def status(
 ) -> None:
     """Show how the daemon is doing, or how the latest run went. Exits with 3 if the daemon is unwell."""
     if watch:
-        from railedge.edge.monitor import watch as live_view
+        from railedge.edge.daemon import live_view
 
         if as_json:
             raise RailedgeError("--watch does not go with --json. Call `status --json` as often as you like.")
         live_view.watch(log)
         return
+    from railedge.edge.daemon.status_text import describe
     from railedge.edge.log.database import open_log
     from railedge.edge.log.runs import read_status
-    from railedge.edge.monitor.summary import describe
 
     with closing(open_log(log)) as db:
         report = read_status(db, expect_running=expect_running)

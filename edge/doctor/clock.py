@@ -1,9 +1,9 @@
 """Whether results would get the right date."""
 
 from railedge.edge.config import Config
+from railedge.edge.daemon.clock import doubt_about
 from railedge.edge.doctor.findings import Finding
-from railedge.edge.live.clock import doubt_about
-from railedge.firmware_bridge.times import format_time
+from railedge.firmware_bridge.common.times import format_time
 
 
 def check_clock(now_s: float, is_synchronised: bool, config: Config | None) -> Finding:

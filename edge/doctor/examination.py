@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from railedge.edge.config import Config, StorageSettings, load_config
+from railedge.edge.daemon.clock import is_synchronised
 from railedge.edge.doctor import models, rivals
 from railedge.edge.doctor.bands import check_bands
 from railedge.edge.doctor.clock import check_clock
@@ -15,11 +16,10 @@ from railedge.edge.doctor.findings import Finding
 from railedge.edge.doctor.listening import Heard, listen
 from railedge.edge.doctor.log import check_log
 from railedge.edge.doctor.port import check_access, check_holders, list_candidates
-from railedge.edge.live.clock import is_synchronised
 from railedge.edge.log.ownership import has_daemon
 from railedge.edge.position.survey import Survey
 from railedge.edge.runtimes.bundle import Bundle, load_bundle
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 
 class _Skipped(Exception):

@@ -9,7 +9,7 @@ import numpy as np
 import serial
 
 from railedge.edge.config import Config
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.link.port import Chunk, LinkEvent, PortReader
 from railedge.firmware_bridge.wire.codec import make_decoder
 from railedge.firmware_bridge.wire.frames import unseal

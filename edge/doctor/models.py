@@ -8,11 +8,11 @@ from pathlib import Path
 from railedge.edge.calibration.calibration_file import load_calibration
 from railedge.edge.config import Config
 from railedge.edge.doctor.findings import Finding
+from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.runtimes.bundle import Bundle
 from railedge.edge.runtimes.engine_cache import engine_folder
 from railedge.edge.runtimes.gpu import find_gpu
 from railedge.edge.runtimes.runner import RuntimeFailure
-from railedge.edge.service.installation import load_installation
 
 _GAINS = {
     "sensor": "checks each channel at rest, and measures its noise",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from railedge.edge import quality
 from railedge.edge.log.database import upsert
 from railedge.edge.log.versions import NEXT_VERSION
-from railedge.firmware_bridge.times import DatedBy
+from railedge.firmware_bridge.common.times import DatedBy
 
 _NEGLIGIBLE_S = 10.0
 _MEASURED = ("features", "signature", "spectrum", "rail_spectrum", "wavelength_mm", "prominence_db", "network_life")

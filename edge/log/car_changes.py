@@ -9,7 +9,7 @@ import sqlite3
 from railedge.edge import quality
 from railedge.edge.log.facts import FactStore
 from railedge.edge.log.past_steps import LEVELS, SOUND, step_from_past
-from railedge.edge.predictions.departures import LONGEST_STRETCH, DepartureWatch
+from railedge.edge.measurements.departures import LONGEST_STRETCH, DepartureWatch
 
 _FEWEST_SEGMENTS, _MOST_SEGMENTS = 8, 20
 

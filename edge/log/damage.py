@@ -8,7 +8,7 @@ from pathlib import Path
 
 from railedge.edge.log.database import connect_read_only, is_database, journal_path
 from railedge.edge.stored import sync
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _QUICK_BYTES = 200e6
 _MANGLED = re.compile("no such (table|column|index)|no column named|unsupported file format|Could not decode")

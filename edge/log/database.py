@@ -12,7 +12,7 @@ import numpy as np
 
 from railedge.edge.stored import refuse_newer
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 LOG_VERSION = 1
 _JOURNAL_BYTES = 1 << 24

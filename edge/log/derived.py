@@ -11,14 +11,13 @@ from railedge.edge.log.derived_row import derived_columns
 from railedge.edge.log.facts import FactStore
 from railedge.edge.log.versions import office_json
 from railedge.edge.log.waveforms import ExpendableWaveforms, WaveformStore
-from railedge.edge.predictions.assess import reassess
-from railedge.edge.predictions.basis import Basis, Rules
-from railedge.edge.predictions.facts import PassFacts
+from railedge.edge.measurements.pass_facts import PassFacts, reassess
+from railedge.edge.measurements.roughness.response import Response
+from railedge.edge.predictions.context import DerivationContext, Rules
 from railedge.edge.predictions.history import History
 from railedge.edge.predictions.life import Result
-from railedge.edge.roughness.response import Response
-from railedge.edge.runtimes.bundle import Manifest
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.edge.predictions.manifest import Manifest
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _HURRY_OVER_PASSES = 52
 _STEPS_WHEN_HURRIED = 20, 240  # the first and the latest
@@ -28,8 +27,8 @@ _HURRIED, _POSTPONED = "/hurried", "/postponed"
 @dataclass
 class _Rebuilt:
     reassessed: dict[int, PassFacts] = field(default_factory=dict)
-    results: dict[int, tuple[Result, Basis]] = field(default_factory=dict)
-    latest: tuple[History, Basis] | None = None
+    results: dict[int, tuple[Result, DerivationContext]] = field(default_factory=dict)
+    latest: tuple[History, DerivationContext] | None = None
     unfinished: str = ""
 
 
@@ -41,7 +40,7 @@ class Deriver:
         facts: FactStore,
         rules: Rules,
         waveforms: WaveformStore | ExpendableWaveforms | None = None,
-        loaded: Basis | None = None,
+        loaded: DerivationContext | None = None,
         same_car_since_s: float = math.inf,
     ) -> None:
         if office_json(facts.db):
@@ -51,7 +50,7 @@ class Deriver:
         self._same_car_since_s = same_car_since_s
         self._postponed: set[int] = set()
         self._applies_from_s: dict[tuple[str, str, str], float] = {}
-        self._bases: dict[str | None, Basis] = {None: Basis(rules)}
+        self._bases: dict[str | None, DerivationContext] = {None: DerivationContext(rules)}
         if loaded and loaded.bundle:
             self._bases[loaded.bundle.id] = loaded
         for record in (rules, *rules.responses):
@@ -183,7 +182,7 @@ class Deriver:
             self._applies_from_s[key] = -math.inf if is_same_car else changed_s
         return self._applies_from_s[key]
 
-    def _basis(self, bundle_id: str | None) -> Basis:
+    def _basis(self, bundle_id: str | None) -> DerivationContext:
         if bundle_id is not None and bundle_id not in self._bases:
             self._bases[bundle_id] = logged_basis(self._facts, self._rules, bundle_id)
         return self._bases[bundle_id]
@@ -206,8 +205,8 @@ class Deriver:
         )
 
 
-def logged_basis(facts: FactStore, rules: Rules, bundle_id: str) -> Basis:
+def logged_basis(facts: FactStore, rules: Rules, bundle_id: str) -> DerivationContext:
     from railedge.edge.runtimes.onnx_runner import OnnxRunner  # slow to import, and seldom needed
 
     runners = {name: OnnxRunner(graph) for name, graph in facts.graphs(bundle_id).items()}
-    return Basis(rules, facts.record(bundle_id, Manifest), lambda name, example: runners[name].run(example))
+    return DerivationContext(rules, facts.record(bundle_id, Manifest), lambda name, example: runners[name].run(example))

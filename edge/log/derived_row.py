@@ -4,12 +4,12 @@ import json
 import math
 
 from railedge.edge import quality
-from railedge.edge.predictions.basis import Basis
+from railedge.edge.predictions.context import DerivationContext
 from railedge.edge.predictions.life import Result
 from railedge.firmware_bridge.blocks import Array
 
 
-def derived_columns(result: Result, basis: Basis) -> dict[str, object]:
+def derived_columns(result: Result, basis: DerivationContext) -> dict[str, object]:
     low, median, high = result.network_days or result.curve_days or (None, None, None)
     shares = [None] * 3 if result.life_left is None else _cells(result.life_left)
     return {

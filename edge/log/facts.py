@@ -10,12 +10,12 @@ from railedge.edge.log.acquisitions import Acquisition
 from railedge.edge.log.database import from_blob, to_blob, upsert
 from railedge.edge.log.versions import NEXT_VERSION, next_version
 from railedge.edge.measurements.measure import Measurement, Shape
+from railedge.edge.measurements.pass_facts import Mark, PassFacts
+from railedge.edge.measurements.roughness.estimate import Roughness
 from railedge.edge.measurements.signature import SIGNATURE_SIZE
-from railedge.edge.passes.layout import Rig
 from railedge.edge.passes.rail_pass import Pass, Segment
-from railedge.edge.predictions.facts import Mark, PassFacts
 from railedge.edge.quality import join_reasons
-from railedge.edge.roughness.estimate import Roughness
+from railedge.edge.rig import Rig
 from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 

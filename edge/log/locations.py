@@ -7,7 +7,7 @@ from railedge.edge.log.database import upsert
 from railedge.edge.log.runs import is_running
 from railedge.edge.position.locator import Location
 from railedge.firmware_bridge.captures.notes import Place
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _PATIENCE_S = 5.0
 

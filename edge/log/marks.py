@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from railedge.edge.config import DAY_S
-from railedge.edge.fleet.histories import catch_up_office
 from railedge.edge.log.car_changes import review_car
 from railedge.edge.log.database import transaction
 from railedge.edge.log.derived import Deriver
@@ -16,9 +15,10 @@ from railedge.edge.log.facts import MARK_APPLIES, FactStore
 from railedge.edge.log.selection import lines_in
 from railedge.edge.log.versions import next_version, office_json
 from railedge.edge.log.waveforms import WaveformStore
-from railedge.edge.predictions.basis import Rules
-from railedge.edge.predictions.facts import Mark
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.edge.measurements.pass_facts import Mark
+from railedge.edge.office.fleet.histories import catch_up_office
+from railedge.edge.predictions.context import Rules
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _SAME_MARK = "marks.line = ? AND marks.rail = ? AND from_m = ? AND to_m = ? AND time_s = ? AND kind = ?"
 

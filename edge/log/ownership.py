@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _TRIES, _RETRY_S = 10, 0.02
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from railedge.edge.log.database import from_blob
 from railedge.edge.log.facts import MARK_APPLIES, FactStore
+from railedge.edge.measurements.departures import STEP_DB, Step
+from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.measurements.spectrum import BIN_CENTRES
-from railedge.edge.predictions.departures import STEP_DB, Step
-from railedge.edge.roughness.response import Response
 from railedge.firmware_bridge.blocks import Array
 
 SOUND = "faults = '' AND rail_spectrum IS NOT NULL AND rig_id = :rig_id AND side = :side"

@@ -14,7 +14,7 @@ from railedge.edge import quality
 from railedge.edge.log.database import from_blob
 from railedge.edge.log.selection import EVERYTHING, Selection
 from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, band_rms
-from railedge.edge.tables.table import Columns, Table, column_of
+from railedge.edge.table import Columns, Table, column_of
 from railedge.firmware_bridge.blocks import Array
 
 _ROWS_PER_BATCH = 10_000

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from railedge.edge.log.database import connect_read_only, upsert
 from railedge.edge.log.ownership import has_daemon
 from railedge.edge.passes.rail_pass import Segment
-from railedge.firmware_bridge.times import format_time
+from railedge.firmware_bridge.common.times import format_time
 
 STAGES = ("wait", "decode", "cut", "measure", "life", "history")
 _RECENT_PASSES = 10_000

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Any
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
+from railedge.firmware_bridge.common.times import parse_time
 from railedge.firmware_bridge.settings import RAILS
-from railedge.firmware_bridge.times import parse_time
 
 _OF_SEGMENTS = {
     "line": "segments.line = :line",

@@ -14,8 +14,7 @@ from railedge.edge.log.damage import is_damage, set_aside
 from railedge.edge.log.database import from_blob, open_database, to_blob, transaction
 from railedge.edge.stored import spare_bytes
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 
 _APPLICATION_ID = int.from_bytes(b"rlwv", "big")
 _SCHEMA = """
@@ -156,10 +155,12 @@ class ExpendableWaveforms:
             if is_damage(error) or is_damage(error.__cause__):
                 self.close()
                 with suppress(OSError):
-                    tell(f"The waveform store was damaged. It is kept in {set_aside(path)}, and a new one begun.")
+                    logger.warning(
+                        f"The waveform store was damaged. It is kept in {set_aside(path)}, and a new one begun."
+                    )
             elif isinstance(error, RailedgeError):
                 raise
             elif not self._has_failed:
                 self._has_failed = True
-                tell(f"Some waveforms could not be kept: {error}.")
+                logger.warning(f"Some waveforms could not be kept: {error}.")
             return None

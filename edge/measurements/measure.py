@@ -10,7 +10,7 @@ from railedge.edge.measurements.features import extract_features
 from railedge.edge.measurements.fusion import correct_outliers, fuse
 from railedge.edge.measurements.rail_signal import rail_lines, sustained_bursts
 from railedge.edge.measurements.signature import sign
-from railedge.edge.passes.layout import PassLayout
+from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
 _FEWEST_CYCLES = 4.0

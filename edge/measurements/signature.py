@@ -6,7 +6,7 @@ All are natural logarithms: the RMS in each band, the RMS of all bands, the cres
 import numpy as np
 
 from railedge.edge.measurements.spectrum import BIN_EDGES, power_between
-from railedge.edge.passes.layout import PassLayout
+from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
 BANDS = 16

@@ -11,7 +11,7 @@ import numpy as np
 
 from railedge.edge.position.route import Route, earth_xyz
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _JOIN_M = 5.0
 _NAME_KEYS = ("line", "name", "id")

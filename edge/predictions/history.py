@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 
 from railedge.edge import quality
 from railedge.edge.measurements.measure import Shape
-from railedge.edge.predictions.basis import Basis
-from railedge.edge.predictions.facts import Mark, PassFacts
+from railedge.edge.measurements.pass_facts import Mark, PassFacts
+from railedge.edge.predictions.context import DerivationContext
 from railedge.edge.predictions.joint_levels import joint_levels
 from railedge.edge.predictions.learned import add_forecast, add_life_left
 from railedge.edge.predictions.levels import pass_levels
@@ -25,17 +25,19 @@ class History(BaseModel):
     life: Life = Field(default_factory=Life)
     before_drop: Life | None = None  # kept until a second pass confirms that the rail was ground
 
-    def advance(self, facts: PassFacts, marks: Sequence[Mark], basis: Basis, *, predict: bool = True) -> Result:
+    def advance(
+        self, facts: PassFacts, marks: Sequence[Mark], context: DerivationContext, *, predict: bool = True
+    ) -> Result:
         """Without `predict` the state moves on just the same, and the costly part of the result is left out."""
         for mark in marks:
             if self.latest_s < mark.time_s <= facts.time_s:
                 self._apply(mark)
         self.latest_s = facts.time_s
         for life in filter(None, (self.life, self.before_drop)):
-            life.turn_to(basis.car)
+            life.turn_to(context.car)
         result = Result(list(filter(None, [*facts.faults, facts.car_changed])))
         if not result.reasons:
-            self._add_measured(result, facts, basis, predict)
+            self._add_measured(result, facts, context, predict)
         result.life, result.life_ended = self.life.number, result.life_ended or self.life.has_failed
         return result
 
@@ -49,27 +51,27 @@ class History(BaseModel):
         self.lives_begun += 1
         self.life, self.before_drop = Life(number=self.lives_begun, start_s=start_s, car=self.life.car), before_drop
 
-    def _add_measured(self, result: Result, facts: PassFacts, basis: Basis, predict: bool) -> None:
+    def _add_measured(self, result: Result, facts: PassFacts, context: DerivationContext, predict: bool) -> None:
         if facts.roughness is None:
-            (result.reasons if basis.rules.responses else result.unavailable).append(quality.NO_RESPONSE)
-        fit = basis.fit
+            (result.reasons if context.rules.responses else result.unavailable).append(quality.NO_RESPONSE)
+        fit = context.fit
         shape = facts.shape_for(fit)
         if isinstance(shape, str):
             result.reasons.append(shape)
         elif fit:
             result.chi_pass = float(fit.distance(shape.features, facts.side))
-        levels = pass_levels(result.chi_pass, facts.roughness, basis.limits_db)
+        levels = pass_levels(result.chi_pass, facts.roughness, context.limits_db)
         if levels and facts.rig.layout.spacing_mm:  # no one grinds a test rig unrecorded
             self._notice_grinding(levels)
         if fit and result.chi_pass is not None and isinstance(shape, Shape):
-            result.chi = self.life.chi.add(facts.time_s, result.chi_pass, basis.step_s)
+            result.chi = self.life.chi.add(facts.time_s, result.chi_pass, context.step_s)
             result.corrugated = (
                 min(result.chi, result.chi_pass) >= fit.threshold and shape.prominence_db >= _PERIODIC_DB
             )
-        self._add_days(result, facts.time_s, levels, basis, predict)
-        add_life_left(result, self.life, facts, basis, predict=predict)
+        self._add_days(result, facts.time_s, levels, context, predict)
+        add_life_left(result, self.life, facts, context, predict=predict)
         if predict:
-            add_forecast(result, self.life, basis)
+            add_forecast(result, self.life, context)
 
     def _notice_grinding(self, levels: Mapping[str, float]) -> None:
         if self.before_drop is not None:
@@ -80,18 +82,18 @@ class History(BaseModel):
             self._begin_life(None, before_drop=self.life)
 
     def _add_days(
-        self, result: Result, time_s: float, levels: Mapping[str, float], basis: Basis, predict: bool
+        self, result: Result, time_s: float, levels: Mapping[str, float], context: DerivationContext, predict: bool
     ) -> None:
-        history, self.life.step_s = self.life.levels, basis.step_s
-        history.add(time_s, levels, basis.limits_db, basis.step_s)
-        if self.life.others and basis.limits_db and (predict or basis.bundle):  # a life's end stops its memory
+        history, self.life.step_s = self.life.levels, context.step_s
+        history.add(time_s, levels, context.limits_db, context.step_s)
+        if self.life.others and context.limits_db and (predict or context.bundle):  # a life's end stops its memory
             history = joint_levels(self.life.levels_by_car)
-        if not basis.limits_db:
+        if not context.limits_db:
             result.unavailable.append(quality.NO_LIMIT)
-        elif not basis.limits_db.keys() & levels.keys():
+        elif not context.limits_db.keys() & levels.keys():
             result.unavailable.append(quality.LIMIT_UNMEASURED)
-        elif history.is_over(basis.limits_db):
+        elif history.is_over(context.limits_db):
             result.life_ended, result.curve_days = True, (0.0, 0.0, 0.0)
         elif predict:
-            result.curve_days = history.days_to_limit(time_s, basis.limits_db, basis.step_s)
+            result.curve_days = history.days_to_limit(time_s, context.limits_db, context.step_s)
             result.unavailable += [quality.NO_GROWTH] * (result.curve_days is None)

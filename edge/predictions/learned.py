@@ -3,16 +3,16 @@
 import numpy as np
 
 from railedge.edge import quality
-from railedge.edge.predictions.basis import Basis
-from railedge.edge.predictions.facts import PassFacts
+from railedge.edge.measurements.pass_facts import PassFacts
+from railedge.edge.predictions.context import DerivationContext
 from railedge.edge.predictions.life import Life, Result
 from railedge.edge.predictions.life_memory import with_margin
 from railedge.edge.predictions.life_model import LifeModel, days_left
 from railedge.firmware_bridge.blocks import Array
 
 
-def add_life_left(result: Result, life: Life, facts: PassFacts, basis: Basis, *, predict: bool) -> None:
-    bundle = basis.bundle
+def add_life_left(result: Result, life: Life, facts: PassFacts, context: DerivationContext, *, predict: bool) -> None:
+    bundle = context.bundle
     if bundle is None or bundle.life is None:
         result.unavailable.append(quality.NO_LIFE_MODEL)
         return
@@ -20,7 +20,7 @@ def add_life_left(result: Result, life: Life, facts: PassFacts, basis: Basis, *,
     signature = facts.signature(bundle.chi.shortest_mm)
     start_s = None if life.start_s is None or facts.time_s - life.start_s > model.oldest_s else life.start_s
     outputs = None
-    if basis.has_other_limits:
+    if context.has_other_limits:
         result.unavailable.append(quality.OTHER_LIMITS)
     elif result.life_ended or life.has_failed:
         result.life_left = np.zeros(3)
@@ -31,7 +31,7 @@ def add_life_left(result: Result, life: Life, facts: PassFacts, basis: Basis, *,
     elif model.input == "history":
         signature = with_margin(signature, facts.roughness, model.limits)
         inputs = life.memory.add(facts.time_s, signature, start_s, model.step_s, model.typical_s)
-        outputs = basis.run("life", inputs) if predict else None
+        outputs = context.run("life", inputs) if predict else None
     elif facts.network_life is not None and facts.bundle_id == bundle.id:
         outputs = np.array([life.network_life.add(facts.time_s, facts.network_life, model.step_s)])
     else:
@@ -53,18 +53,18 @@ def _add_estimate(result: Result, model: LifeModel, outputs: Array, ages_s: tupl
         result.network_days = low, expected, high
 
 
-def add_forecast(result: Result, life: Life, basis: Basis) -> None:
-    bundle = basis.bundle
+def add_forecast(result: Result, life: Life, context: DerivationContext) -> None:
+    bundle = context.bundle
     if bundle is None or bundle.trend is None:
         result.unavailable.append(quality.NO_TREND_MODEL)
-    elif basis.fit is None or basis.fit.id != bundle.chi.id:
+    elif context.fit is None or context.fit.id != bundle.chi.id:
         result.unavailable.append(quality.OTHER_CHI_FIT)
     elif result.chi is not None:
         model = bundle.trend.model
         window = life.chi.window(model.window)
         if not model.knows(window):
             result.unavailable.append(quality.UNFAMILIAR)
-        elif np.isfinite(outputs := basis.run("trend", window)).all():
+        elif np.isfinite(outputs := context.run("trend", window)).all():
             result.forecast = model.estimate(outputs, window)
         else:
             result.reasons.append(quality.NETWORK_FAILED)

@@ -9,10 +9,10 @@ from pydantic import BaseModel, Field
 
 from railedge.edge.config import DAY_S, Limits
 from railedge.edge.measurements.medians import median_of_three
+from railedge.edge.measurements.roughness.estimate import Roughness
 from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.edge.predictions.growth import HISTORY_STEPS, steps_to_limit
 from railedge.edge.predictions.steps import StepSeries
-from railedge.edge.roughness.estimate import Roughness
 from railedge.firmware_bridge.blocks import Array
 
 _CHI = "chi"

@@ -1,99 +1,23 @@
 """A bundle: a folder with a manifest, plain ONNX graphs, and reference inputs and outputs."""
 
-import hashlib
 import io
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from railedge.edge.config import Config
-from railedge.edge.health.chi_fit import ChiFit
-from railedge.edge.passes.layout import ANY_CAR
-from railedge.edge.predictions.life_memory import input_shape
-from railedge.edge.predictions.life_model import LifeModel
-from railedge.edge.predictions.trend_model import TrendModel
-from railedge.edge.roughness.response import Response
-from railedge.edge.stored import Record, VersionedRecord, read_record, record_bytes, replace_file
+from railedge.edge.measurements.roughness.response import Response
+from railedge.edge.predictions.manifest import PRECISIONS, Manifest, Precision, StoredFile
+from railedge.edge.rig import ANY_CAR
+from railedge.edge.stored import read_record, record_bytes, replace_file
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 
 MANIFEST = "manifest.json"
 _MANIFEST_SUM = "manifest.sha256"
-Precision = Literal["fp32", "fp16", "int8"]
-PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16", "int8")
 INPUT, OUTPUT = "input", "output"
-Domain = Literal["rail", "simulated", "bearings"]
 _REMEDY = "Copy the bundle again, or make it again with `railedge export`."
-
-
-class StoredFile(Record):
-    name: str = Field(pattern=r"^\w[\w.]*$")
-    sha256: str
-
-    @classmethod
-    def of(cls, name: str, content: bytes) -> "StoredFile":
-        return cls(name=name, sha256=hashlib.sha256(content).hexdigest())
-
-    def matches(self, content: bytes) -> bool:
-        return hashlib.sha256(content).hexdigest() == self.sha256
-
-
-class Graph(StoredFile):
-    tolerance: PositiveFloat  # the RMS by which any runtime's outputs may differ from the reference
-
-
-class Origin(Record):
-    lives: int
-    settings: dict[str, JsonValue]
-    checked_on_held_out: bool
-
-
-class NetworkEntry(Record):
-    graphs: dict[Precision, Graph]  # those that passed the accuracy gate
-    reference: StoredFile  # .npz of inputs, and of PyTorch's outputs for them
-    origin: Origin
-
-    @model_validator(mode="after")
-    def _check_graphs(self) -> "NetworkEntry":
-        if "fp32" not in self.graphs:
-            raise ValueError("the FP32 graph is missing")
-        return self
-
-
-class LifeEntry(NetworkEntry):
-    model: LifeModel
-
-
-class TrendEntry(NetworkEntry):
-    model: TrendModel
-
-
-class Manifest(VersionedRecord):
-    version: int = 1
-    domain: Domain
-    chi: ChiFit
-    life: LifeEntry | None = None
-    trend: TrendEntry | None = None
-
-    @property
-    def networks(self) -> dict[str, NetworkEntry]:
-        return {name: entry for name, entry in (("life", self.life), ("trend", self.trend)) if entry}
-
-    @property
-    def reads_waveforms(self) -> bool:
-        return self.life is not None and self.life.model.input == "waveform"
-
-    def shapes(self, network: str) -> list[tuple[int, ...]]:
-        """Of one input and one output."""
-        if network == "trend" and self.trend:
-            return [(self.trend.model.window,), (self.trend.model.horizon,)]
-        channels, points = len(self.chi.rig.layout.axes), self.chi.rig.layout.points
-        outputs = len(self.life.model.weights_with_age) if self.life else 0
-        return [(channels, points) if self.reads_waveforms else input_shape(channels), (outputs,)]
 
 
 @dataclass(frozen=True)
@@ -169,7 +93,7 @@ def write_bundle(folder: Path, manifest: Manifest, files: dict[str, bytes]) -> N
         replace_file(folder / name, content)
     for network in ("life", "trend"):
         if network not in manifest.networks and (folder / f"{network}.fp32.onnx").exists():
-            tell(f"The bundle that was in {folder} had a {network} network, and this one has none.")
+            logger.warning(f"The bundle that was in {folder} had a {network} network, and this one has none.")
         for name in {f"{network}.reference.npz", *(f"{network}.{each}.onnx" for each in PRECISIONS)} - files.keys():
             (folder / name).unlink(missing_ok=True)
 

@@ -4,10 +4,11 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from railedge.edge.runtimes.bundle import Bundle, Precision, StoredFile
+from railedge.edge.predictions.manifest import Precision, StoredFile
+from railedge.edge.runtimes.bundle import Bundle
 from railedge.edge.runtimes.runner import RuntimeFailure
 from railedge.edge.stored import Record, VersionedRecord, read_record, replace_file, write_record
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 # Part of each engine's name. It changes whenever the builder's options do.
 BUILD_OPTIONS = "strongly typed, no TF32"

@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from railedge.edge.runtimes.bundle import Bundle, Precision
+from railedge.edge.predictions.manifest import Precision
+from railedge.edge.runtimes.bundle import Bundle
 from railedge.edge.runtimes.engine_cache import read_plan
 from railedge.edge.runtimes.gpu import find_gpu
 from railedge.edge.runtimes.onnx_runner import OnnxRunner

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _TIMED_RUNS = 50
 

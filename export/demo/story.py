@@ -10,23 +10,21 @@ from pathlib import Path
 
 from railedge.edge.calibration.calibration_file import update_calibration
 from railedge.edge.calibration.response import fit_responses
-from railedge.edge.calibration.sources import recorded_passes
 from railedge.edge.config import DAY_S, Config, load_config
 from railedge.edge.log.database import open_log
 from railedge.edge.log.marks import enter_mark
+from railedge.edge.measurements.pass_facts import Mark
+from railedge.edge.pipeline.installation import load_installation
+from railedge.edge.pipeline.recorded_runs import open_runs, recorded_passes
+from railedge.edge.pipeline.start import analyze_runs
 from railedge.edge.position.survey import Survey
-from railedge.edge.predictions.facts import Mark
-from railedge.edge.service.installation import load_installation
-from railedge.edge.service.recorded_runs import open_runs
-from railedge.edge.service.start import analyze_runs
 from railedge.edge.stored import replace_file
 from railedge.export.bundling import export_bundle
 from railedge.export.demo.lines import GRINDING, SERVICE_DAYS, TRAINING_DAYS, service_line, training_line
 from railedge.export.demo.summary import show
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.firmware_bridge.link.replay import play
-from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.recordings.recording import Recording
 from railedge.firmware_bridge.settings import RAILS
 from railedge.train.datasets.load import load_dataset
@@ -59,17 +57,17 @@ def run_demo(out: Path) -> None:
     def analyze(paths: Iterable[Path], into: Path, models: Path | None) -> None:
         analyze_runs(load_installation(config_path, models), open_runs(list(paths), config), into)
 
-    tell("1/6 Calibrating a simulated car from runs at three speeds.")
+    logger.info("1/6 Calibrating a simulated car from runs at three speeds.")
     worn = campaign("training", training_line(), TRAINING_DAYS)
     runs = [recorded_passes(run, Survey(config)) for run in open_runs(worn.write_calibration_runs(), config)]
     update_calibration(config_path, responses=[response for response, _ in fit_responses(runs, config, {}, None)])
 
-    tell(f"2/6 Logging {len(TRAINING_DAYS)} weekly runs while a short line corrugates up to its limit.")
+    logger.info(f"2/6 Logging {len(TRAINING_DAYS)} weekly runs while a short line corrugates up to its limit.")
     analyze(worn.write_runs(TRAINING_DAYS, _SPEEDS_KMH), history, None)
     with closing(open_log(history)) as db:
         enter_mark(db, Mark(worn.began_s - 1, "renewed"), config.track.line, RAILS, (0, worn.ride.track.length_m))
 
-    tell("3/6 Training both networks on those lives, and exporting them.")
+    logger.info("3/6 Training both networks on those lives, and exporting them.")
     dataset = load_dataset([history])
     life = LifeSettings(reads=("changes",), members=1, folds=3, epochs=30)  # smaller than the default, to be quick
     for settings in (life, TrendSettings(members=1, folds=2, epochs=15)):
@@ -78,7 +76,7 @@ def run_demo(out: Path) -> None:
 
     service = campaign("service", service_line(), SERVICE_DAYS)
     length_m = service.ride.track.length_m
-    tell(f"4/6 Logging a year of runs and a grinding on {length_m / 1000:g} km that the networks never saw.")
+    logger.info(f"4/6 Logging a year of runs and a grinding on {length_m / 1000:g} km that the networks never saw.")
     replace_file(out / "route.geojson", route_geojson(0, length_m))
     with closing(open_log(log, create=True)) as db:
         ground = Mark(service.began_s + GRINDING.day * DAY_S, "ground")
@@ -86,11 +84,11 @@ def run_demo(out: Path) -> None:
     *earlier, today = service.write_runs(SERVICE_DAYS, _SPEEDS_KMH)
     analyze(earlier, log, bundle)
 
-    tell(f"5/6 Running the daemon on today's run, over a pseudo-terminal at {_LIVE_SPEEDUP} times its pace.")
+    logger.info(f"5/6 Running the daemon on today's run, over a pseudo-terminal at {_LIVE_SPEEDUP} times its pace.")
     options = ["--config", str(config_path), "--log", str(log)]
     _serve(today, config, [*options, "--models", str(bundle)])
 
-    tell("6/6 Writing the report.")
+    logger.info("6/6 Writing the report.")
     if subprocess.call([*_RAILEDGE, "report", "--out", str(out / "report.html"), *options]):
         raise RailedgeError("the report failed. Its message is above.")
     show(log, service)

@@ -10,10 +10,10 @@ from rich.table import Table
 from railedge.edge.config import DAY_S
 from railedge.edge.log.database import open_log
 from railedge.edge.log.runs import read_status
-from railedge.edge.planning.standings import read_standings
-from railedge.edge.planning.stretches import grinding_list
+from railedge.edge.office.planning.standings import read_standings
+from railedge.edge.office.planning.stretches import grinding_list
 from railedge.export.demo.lines import true_state
-from railedge.firmware_bridge.times import format_time
+from railedge.firmware_bridge.common.times import format_time
 from railedge.train.simulation.campaign import Campaign
 
 _HEADINGS = ("Rail", "Chainage m", "µm", "True", "At limit", "True", "CHI", "Next", "Life")

@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from railedge.firmware_bridge.blocks import SampleBlock
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
+from railedge.firmware_bridge.common.times import DatedBy
 from railedge.firmware_bridge.gnss.nmea import Fix
-from railedge.firmware_bridge.times import DatedBy
 
 CAPTURE_VERSION = 1
 

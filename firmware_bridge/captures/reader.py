@@ -7,8 +7,7 @@ from pathlib import Path
 
 from railedge.firmware_bridge.blocks import SampleBlock
 from railedge.firmware_bridge.captures.notes import notes_of
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.recordings.recording import Recording, chunks_of
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
@@ -39,7 +38,7 @@ class Capture(Recording):
                 for chunk in chunks_of(each.path):
                     yield from decoder.feed(chunk)
             except FileNotFoundError:
-                tell(f"{each.path} has been rotated away.")
+                logger.warning(f"{each.path} has been rotated away.")
             yield from decoder.finish()
         self.rejected = decoder.rejected
 
@@ -53,7 +52,7 @@ def open_recordings(paths: Sequence[Path], settings: FeedSettings) -> list[Recor
             if head := _head_of(each, settings):
                 found.append(head)
             elif (inside or len(paths) > 1) and _holds_no_frames(each, settings):
-                tell(f"{each} holds no samples, and is skipped.")
+                logger.warning(f"{each} holds no samples, and is skipped.")
             else:
                 found.append(Recording(each, settings))
     if not found:

@@ -5,10 +5,10 @@ import re
 from itertools import chain
 from pathlib import Path
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
+from railedge.firmware_bridge.common.times import parse_time
 from railedge.firmware_bridge.gnss.nmea import Fix, NmeaDecoder
 from railedge.firmware_bridge.recordings.named_columns import read_named_columns
-from railedge.firmware_bridge.times import parse_time
 
 _NAMES = (
     ("utc", "time_utc", "timestamp", "datetime", "time"),

@@ -17,8 +17,7 @@ from types import TracebackType
 
 import serial
 
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 
 QUEUE_BYTES = 32_000_000  # over 30 s of any real line
 _PSEUDO_QUEUE_BYTES = 1_000_000
@@ -80,7 +79,7 @@ class PortReader:
             problem = f"cannot open the port {path}: {_REMEDIES.get(getattr(error, 'errno', None) or 0, fallback)}."
             if not wait:
                 raise RailedgeError(problem) from None
-            tell(f"For now, railedge {problem}")
+            logger.warning(f"For now, railedge {problem}")
 
     def __enter__(self) -> "PortReader":
         self._thread.start()

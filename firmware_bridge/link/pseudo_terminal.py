@@ -15,7 +15,7 @@ import tty
 from collections.abc import Callable
 from types import TracebackType
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 _POLL_S = 0.005
 _FLUSH_WAIT_MS = 1000  # a reader such as cat never flushes

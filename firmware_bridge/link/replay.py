@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 
 from railedge.firmware_bridge.blocks import SampleBlock
+from railedge.firmware_bridge.common.messages import logger
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
-from railedge.firmware_bridge.options import tell
 from railedge.firmware_bridge.settings import FeedSettings, WireFormat
 from railedge.firmware_bridge.wire.codec import make_encoder
 
@@ -20,10 +20,10 @@ def serve(
     first = next(blocks)  # a bad file is refused before anyone waits on its port
     with PseudoTerminal() as terminal:
         print(terminal.path, flush=True)
-        tell(f"Waiting for a reader, such as: railedge run --port {terminal.path}")
+        logger.info(f"Waiting for a reader, such as: railedge run --port {terminal.path}")
         terminal.wait_for_reader()
         sent = play(chain([first], blocks), terminal, settings, wire_format, speedup)
-    tell(f"Sent {sent:,} samples.")
+    logger.info(f"Sent {sent:,} samples.")
 
 
 def play(

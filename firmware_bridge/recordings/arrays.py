@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.recordings.columns import BATCH_ROWS, Column, Table, read_table
 from railedge.firmware_bridge.recordings.library_errors import reading
 from railedge.firmware_bridge.recordings.text import Reading

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.recordings.library_errors import guarded
 from railedge.firmware_bridge.recordings.text import Reading
 from railedge.firmware_bridge.settings import FeedSettings

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.wire import csv_cells, csv_names
 from railedge.firmware_bridge.wire.csv_cells import MAX_LINE_BYTES, comment_in, separator_of, split_cells
 

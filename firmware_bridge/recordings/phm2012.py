@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings import STANDARD_GRAVITY
 
 RATE_HZ = 25_600

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.recordings import phm2012
 from railedge.firmware_bridge.recordings.formats import reader_for
 from railedge.firmware_bridge.recordings.text import Reading, read_text
@@ -62,7 +61,7 @@ class Recording:
     def _table_blocks(self, reading: Reading) -> Iterator[SampleBlock]:
         self.rejected, example = yield from reading
         if self.rejected:
-            tell(f"{self.path}: skipped {self.rejected:,} unreadable lines, {example}.")
+            logger.warning(f"{self.path}: skipped {self.rejected:,} unreadable lines, {example}.")
 
     def _sent_blocks(self, decoder: FrameDecoder | WitMotionDecoder) -> Iterator[SampleBlock]:
         for chunk in chunks_of(self.path):

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from railedge.firmware_bridge.blocks import SampleBlock
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire import csv_cells, csv_names
 from railedge.firmware_bridge.wire.csv_header import ColumnFinder

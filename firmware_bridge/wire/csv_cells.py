@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 
 MAX_LINE_BYTES = 4096
 MAX_COLUMNS = 512

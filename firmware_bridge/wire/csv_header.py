@@ -8,7 +8,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire import csv_cells, csv_names
 from railedge.firmware_bridge.wire.csv_cells import comment_in, is_number, separator_of, split_cells

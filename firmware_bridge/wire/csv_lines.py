@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire import csv_cells, csv_names
 from railedge.firmware_bridge.wire.csv_cells import MAX_LINE_BYTES

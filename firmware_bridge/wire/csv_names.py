@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings import STANDARD_GRAVITY, FeedSettings, column_key
 
 _UNSCALED = dict.fromkeys(["counts", "count", "lsb", "raw", "v", "mv", "volts"], math.nan)

@@ -4,7 +4,7 @@ import struct
 from collections import deque
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire import frames
 from railedge.firmware_bridge.wire.frame_layout import FrameLayout

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 
 from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, MAX_POSITION, Array, wrapped
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.settings import FeedSettings, column_key
 from railedge.firmware_bridge.wire import frames
 from railedge.firmware_bridge.wire.frames import Descriptor, Quantity, WireField

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from railedge.edge.measurements.roughness.response import rigid_gain
 from railedge.edge.measurements.spectrum import BANDS_MM, BIN_CENTRES, band_rms
-from railedge.edge.roughness.response import rigid_gain
 from support import scoring
 
 CARS = range(300, 312)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from railedge.firmware_bridge.tables import table
+from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.load import load_dataset
 from railedge.train.fitting.chi import make_chi
 from railedge.train.fitting.trend_examples import origins_of

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from railedge.edge.live.captures import CaptureStore
+from railedge.edge.daemon.captures import CaptureStore
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.captures.notes import Note
 from railedge.firmware_bridge.captures.reader import open_recordings
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 from railedge.train.simulation.trips import stopping_trip
 from support import journeys

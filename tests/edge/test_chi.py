@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from railedge.edge.health.chi_fit import LEVEL_FEATURES, fit_chi
+from railedge.edge.measurements.chi_fit import LEVEL_FEATURES, fit_chi
 from railedge.edge.measurements.features import FEATURE_NAMES, FEATURES, extract_features
 from railedge.edge.measurements.fusion import correct_outliers, fuse
 from railedge.edge.measurements.spectrum import power_spectrum

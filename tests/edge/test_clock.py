@@ -3,13 +3,13 @@ from contextlib import closing
 
 import pytest
 
-from railedge.edge.live import clock
+from railedge.edge.daemon import clock
 from railedge.edge.log.acquisitions import discredit_passes
 from railedge.edge.log.database import open_log
 from railedge.edge.log.waveforms import WaveformStore
+from railedge.firmware_bridge.common.times import DatedBy, parse_time
 from railedge.firmware_bridge.gnss.nmea import Fix
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
-from railedge.firmware_bridge.times import DatedBy, parse_time
 from railedge.train.simulation.satellites import nmea_log
 from railedge.train.simulation.trips import steady_trip
 from support.service import await_event, await_passes, events, query, set_clock

@@ -21,7 +21,7 @@ from railedge.edge.doctor.examination import Examination
 from railedge.edge.doctor.log import check_log
 from railedge.edge.doctor.port import check_access, check_holders
 from railedge.edge.log.database import open_log
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from support.signals import config_of, run_csv
 from support.workspace import TRACK_CONFIG, Workspace, wait_until
 

@@ -3,8 +3,8 @@ import socket
 import numpy as np
 import pytest
 
-from railedge.edge.live.clock import Timekeeper
-from railedge.edge.live.stream_timer import StreamTimer
+from railedge.edge.daemon.clock import Timekeeper
+from railedge.edge.daemon.stream_timer import StreamTimer
 from railedge.firmware_bridge.link.port import lasting_name
 from railedge.firmware_bridge.wire.csv_encoder import CsvEncoder
 from railedge.firmware_bridge.wire.frames import FrameEncoder

@@ -8,8 +8,8 @@ import numpy as np
 from railedge.edge.config import DAY_S, load_config
 from railedge.edge.log.database import open_log
 from railedge.edge.log.results import read_batches
-from railedge.edge.predictions.departures import DepartureWatch, Step
-from railedge.edge.tables.table import rows_of
+from railedge.edge.measurements.departures import DepartureWatch, Step
+from railedge.edge.table import rows_of
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.train.simulation.campaign import write_config, write_recording
 from railedge.train.simulation.car import Car

@@ -10,15 +10,15 @@ import pytest
 from typer.testing import CliRunner
 
 from railedge.edge.commands.app import app
-from railedge.edge.fleet import histories, passes
 from railedge.edge.log import marks
 from railedge.edge.log.database import open_log
 from railedge.edge.log.results import read_batches
 from railedge.edge.log.waveforms import waveform_path
+from railedge.edge.office.fleet import histories, passes
 from railedge.edge.predictions.joint_levels import CarLevels, has_dropped_across, joint_levels
 from railedge.edge.predictions.levels import LevelHistory
-from railedge.edge.tables.table import rows_of
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.edge.table import rows_of
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.logs import read_log
 from support import scoring
 from support.signals import run_csv

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from railedge.edge.live.clock import Timekeeper
-from railedge.edge.live.stream_timer import StreamTimer
+from railedge.edge.daemon.clock import Timekeeper
+from railedge.edge.daemon.stream_timer import StreamTimer
 from railedge.edge.measurements.measure import measure
 from railedge.edge.measurements.spectrum import band_rms
 from railedge.edge.passes.cutter import PassCutter

@@ -6,8 +6,8 @@ import pytest
 
 from railedge.edge.position.route import earth_xyz
 from railedge.edge.position.route_file import load_route
+from railedge.firmware_bridge.common.times import parse_time
 from railedge.firmware_bridge.gnss.fix_files import read_fixes
-from railedge.firmware_bridge.times import parse_time
 from support.journeys import RATE_HZ, TACHO, block_of, config_text, errors_m, placed, record
 from support.workspace import column
 

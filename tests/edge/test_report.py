@@ -12,9 +12,9 @@ from playwright.sync_api import expect
 from railedge.edge import quality
 from railedge.edge.log.database import open_log
 from railedge.edge.log.selection import EVERYTHING
-from railedge.edge.report.document import render
-from railedge.edge.report.reasons import REASONS
-from railedge.edge.report.summary import Budget, summarise
+from railedge.edge.office.report.document import render
+from railedge.edge.office.report.reasons import REASONS
+from railedge.edge.office.report.summary import Budget, summarise
 from support.big_log import bad_start_m, multiply, simulated_log
 from support.browser import PATIENCE_MS, chromium, opened
 from support.signals import clip_for_two_months, run_csv

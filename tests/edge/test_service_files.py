@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from serial.tools.list_ports_common import ListPortInfo
 
-from railedge.edge.set_up.files import write_service
-from railedge.edge.set_up.rule import make_rule
-from railedge.edge.set_up.unit import Service, choose_user, make_unit
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.edge.install.files import write_service
+from railedge.edge.install.rule import make_rule
+from railedge.edge.install.unit import Service, choose_user, make_unit
+from railedge.firmware_bridge.common.messages import RailedgeError
 from support.workspace import TRACK_CONFIG, Workspace
 
 AWKWARD = 'car "7" it\'s 100%h $HOME ${USER} \\n ; é'
@@ -75,7 +75,7 @@ def test_systemd_reads_awkward_paths_as_text(tmp_path):
 def test_a_python_in_an_awkward_folder_still_starts(tmp_path, monkeypatch):
     python = str(tmp_path / AWKWARD / "python")
     monkeypatch.setattr(sys, "executable", python)
-    monkeypatch.setattr("railedge.edge.set_up.unit.RAILEDGE", (python,))
+    monkeypatch.setattr("railedge.edge.install.unit.RAILEDGE", (python,))
     unit = tmp_path / "railedge.service"
     unit.write_text(make_unit(Service("rail", Path("/dev/railedge"), tmp_path / "c", tmp_path / "l", None)))
     (run,) = (line for line in as_systemd_reads(unit) if line.startswith("Command Line:"))

@@ -8,7 +8,7 @@ from railedge.edge.runtimes.bundle import load_bundle
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.export import graphs
 from railedge.export.bundling import export_bundle
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.load import load_dataset
 from railedge.train.fitting.checkpoints import load_models
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.recordings.recording import Recording
 from railedge.firmware_bridge.wire.csv_lines import CsvDecoder
 from support.mutation import ROUNDS, mutants

@@ -7,7 +7,7 @@ from nptdms import ChannelObject, TdmsWriter
 from pyarrow import parquet
 from scipy import io
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.recordings.recording import Recording
 from support.signals import HEADER, config_of, lines_of, run_table
 from support.workspace import TRACK_CONFIG, timeless

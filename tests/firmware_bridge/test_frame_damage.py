@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.wire import frames
 from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
 from railedge.firmware_bridge.wire.frames import Descriptor, FrameEncoder, Quantity, WireField

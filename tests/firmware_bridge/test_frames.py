@@ -7,7 +7,7 @@ import pytest
 from cobs import cobs
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.wire.frame_decoder import MAX_WAITING_NOTES, FrameDecoder
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 from support.signals import config_of, run_table, split_at_random

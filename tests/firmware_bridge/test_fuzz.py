@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.gnss.nmea import NmeaDecoder
 from railedge.firmware_bridge.wire import frames
 from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder

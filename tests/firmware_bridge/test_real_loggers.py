@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.recordings.recording import Recording
 from support.signals import config_of
 from support.workspace import TRACK_CONFIG

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 from railedge.firmware_bridge.wire.witmotion import WitMotionDecoder, WitMotionEncoder, is_witmotion
 from support.signals import config_of, run_csv, split_at_random

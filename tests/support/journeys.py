@@ -3,7 +3,7 @@
 import numpy as np
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.times import parse_time
+from railedge.firmware_bridge.common.times import parse_time
 from railedge.train.simulation.campaign import write_recording
 from support.signals import config_of
 

@@ -10,7 +10,7 @@ import numpy as np
 import serial
 
 from railedge.edge.config import load_config
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.firmware_bridge.link.replay import play
 from railedge.firmware_bridge.recordings.recording import Recording

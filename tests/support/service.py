@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 import numpy as np
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 from support.signals import config_of, run_table

@@ -9,7 +9,7 @@ import torch
 from railedge.edge.config import DAY_S, Limits
 from railedge.edge.predictions.life_memory import LifeMemory
 from railedge.edge.predictions.life_model import Curve, Familiar, LifeModel
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Life, Visit
 from railedge.train.fitting.life_calibration import HeldOut, calibrate
 from railedge.train.fitting.life_examples import View

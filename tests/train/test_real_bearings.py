@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from railedge.edge.runtimes.bundle import PRECISIONS, load_bundle
+from railedge.edge.predictions.manifest import PRECISIONS
+from railedge.edge.runtimes.bundle import load_bundle
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.train.datasets.bearings import read_bearing
 from railedge.train.evaluation.life import predict_life

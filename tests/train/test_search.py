@@ -10,7 +10,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 from scipy import optimize
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.search.functions import BENCHMARKS, EVALUATIONS, median_best
 from railedge.train.search.porcupine import Porcupines, minimise
 from railedge.train.search.sampler import PorcupineSampler

@@ -9,10 +9,10 @@ import torch
 
 from railedge.edge.log.derived import Deriver
 from railedge.edge.measurements.features import FEATURE_NAMES
-from railedge.edge.service.installation import load_installation
-from railedge.edge.service.recorded_runs import open_runs
-from railedge.edge.service.start import analyze_runs
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.edge.pipeline.installation import load_installation
+from railedge.edge.pipeline.recorded_runs import open_runs
+from railedge.edge.pipeline.start import analyze_runs
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import strangers
 from railedge.train.datasets.load import load_dataset
 from railedge.train.evaluation.life import predict_life

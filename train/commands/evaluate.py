@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 from railedge.train.commands.options import CapturesConfig, Data, IntervalDays
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -60,4 +60,4 @@ def evaluate(
         plots.plot(
             outcome.traces, " ".join([f"Data: {dataset.domain}. Protocol: {protocol.value}.", *outcome.leaks]), plot
         )
-        tell(f"Wrote {plot}")
+        logger.info(f"Wrote {plot}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from railedge.firmware_bridge.options import DEFAULT_CONFIG
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 from railedge.train.commands.options import Assignments, CapturesConfig, Data, Epochs, IntervalDays, Out, Seed
 
 app = typer.Typer(help="Fit the CHI and the networks on whole lives.", no_args_is_help=True)
@@ -13,7 +13,7 @@ app = typer.Typer(help="Fit the CHI and the networks on whole lives.", no_args_i
 @app.command()
 def chi(data: Data, out: Out, interval_days: IntervalDays = None, config: CapturesConfig = DEFAULT_CONFIG) -> None:
     """Screen the 26 features over whole lives, and fit the CHI on the best."""
-    from railedge.firmware_bridge.tables import table
+    from railedge.firmware_bridge.common.tables import table
     from railedge.train.datasets.load import load_dataset
     from railedge.train.fitting.chi import make_chi, save_chi
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from railedge.firmware_bridge.options import UnusedConfig
+from railedge.firmware_bridge.common.options import UnusedConfig
 from railedge.train.commands.options import IntervalDays, Seed
 
 app = typer.Typer(help="Measure a paper's tables again, and print them beside its claims.", no_args_is_help=True)

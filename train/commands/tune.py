@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 from railedge.train.commands.options import Assignments, CapturesConfig, Data, Epochs, IntervalDays, Out, Seed
 
 if TYPE_CHECKING:
@@ -87,4 +87,6 @@ def _search(job: "Job[Settings]", out: Path, storage: str, trials: int, sampler:
     if study.best_value >= untuned:
         typer.echo("No trial beat the untuned settings, so those are kept.")
     path = save_tuned(out, best if study.best_value < untuned else job.settings)
-    tell(f"Wrote {path}, which `railedge train` will use for this folder, with any --epochs and --set given here.")
+    logger.info(
+        f"Wrote {path}, which `railedge train` will use for this folder, with any --epochs and --set given here."
+    )

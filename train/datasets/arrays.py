@@ -12,12 +12,11 @@ import numpy as np
 from scipy import io
 
 from railedge.edge.config import DAY_S, CarSettings
-from railedge.edge.passes.layout import PassLayout, Rig
+from railedge.edge.rig import PassLayout, Rig
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.times import parse_time
 from railedge.firmware_bridge.recordings.arrays import load_matlab
-from railedge.firmware_bridge.times import parse_time
 from railedge.train.datasets.life import Dataset, Life, Visit
 
 SUFFIXES = (".npz", ".mat")
@@ -76,7 +75,7 @@ def read_arrays(path: Path, interval_days: float | None = None) -> Dataset:
     if max(len(life.visits) for life in lives) < 2 <= len(lives):
         raise file.error("each pass has a condition or damage of its own. These name a kind of life, such as spalling")
     step_s = interval_s or _usual_gap_s(lives)
-    tell(
+    logger.info(
         f"Read {count} passes of {channels} channels and {points} samples, over "
         f"{max(life.span_s for life in lives) / DAY_S:.4g} days in steps of {step_s / DAY_S:.4g}."
     )
@@ -124,7 +123,9 @@ class _File:
         if name not in self.variables:
             raise self.error(f"it holds {', '.join(self.variables) or 'nothing'}. Name the accelerations `passes`")
         if unused := [other for other in unknown if other != name]:
-            tell(f"{self.path}: not using {', '.join(unused)}. The names that are read: {', '.join(_NAMES + _FLAGS)}.")
+            logger.warning(
+                f"{self.path}: not using {', '.join(unused)}. The names that are read: {', '.join(_NAMES + _FLAGS)}."
+            )
         passes = self.variables[name]
         passes = passes[:, None] if passes.ndim == 2 else passes
         if passes.ndim != 3 or passes.dtype.kind not in "fiu" or not passes.size:

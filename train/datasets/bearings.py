@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from railedge.edge.passes.layout import ANY_CAR, PassLayout, Rig
 from railedge.edge.passes.sensor_check import SensorCheck
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.edge.rig import ANY_CAR, PassLayout, Rig
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.recordings import phm2012
 from railedge.firmware_bridge.settings import Channel
 from railedge.train.datasets.life import Dataset, Life, Visit

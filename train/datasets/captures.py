@@ -5,11 +5,11 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from railedge.edge.live.captures import captures_path
+from railedge.edge.daemon.captures import captures_path
 from railedge.edge.log.database import is_database, open_log, upsert
-from railedge.edge.service.installation import load_installation
-from railedge.edge.service.recorded_runs import open_runs
-from railedge.edge.service.start import analyze_runs
+from railedge.edge.pipeline.installation import load_installation
+from railedge.edge.pipeline.recorded_runs import open_runs
+from railedge.edge.pipeline.start import analyze_runs
 from railedge.firmware_bridge.captures.reader import SUFFIX
 from railedge.train.datasets.life import Dataset
 from railedge.train.datasets.logs import read_log

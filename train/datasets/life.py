@@ -10,12 +10,12 @@ import numpy as np
 from pydantic import field_serializer
 
 from railedge.edge.config import Limits
-from railedge.edge.health.chi_fit import is_within
+from railedge.edge.measurements.chi_fit import is_within
 from railedge.edge.measurements.measure import measure
+from railedge.edge.measurements.roughness.estimate import Roughness
 from railedge.edge.passes.fixed import centre_window
-from railedge.edge.passes.layout import PassLayout, Rig
-from railedge.edge.roughness.estimate import Roughness
-from railedge.edge.runtimes.bundle import Domain
+from railedge.edge.predictions.manifest import Domain
+from railedge.edge.rig import PassLayout, Rig
 from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from railedge.edge.log.database import is_database
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 from railedge.firmware_bridge.recordings import phm2012
 from railedge.train.datasets.arrays import SUFFIXES, read_arrays
 from railedge.train.datasets.bearings import read_bearing
@@ -26,7 +26,7 @@ def load_dataset(
     sources = [*dict.fromkeys(each for path in paths if path not in captures for each in _sources(path)), *captures[:1]]
     parts = []
     for source in sources:
-        tell(f"Reading {source}")
+        logger.info(f"Reading {source}")
         if source in captures:
             parts.append(read_captures(captures, config, with_waveforms=waveforms))
         elif source.is_dir():

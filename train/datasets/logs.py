@@ -12,12 +12,11 @@ from railedge.edge.log.database import open_log
 from railedge.edge.log.facts import FactStore
 from railedge.edge.log.versions import office_json
 from railedge.edge.log.waveforms import WaveformStore, existing_waveforms
-from railedge.edge.passes.layout import Rig
-from railedge.edge.predictions.basis import Rules
-from railedge.edge.predictions.facts import PassFacts
-from railedge.edge.roughness.response import Response
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.edge.measurements.pass_facts import PassFacts
+from railedge.edge.measurements.roughness.response import Response
+from railedge.edge.predictions.context import Rules
+from railedge.edge.rig import Rig
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.train.datasets.life import Dataset, Life, Visit, pass_key
 
 _LIVES = """
@@ -61,7 +60,9 @@ def _largest_fleet(path: Path, facts: FactStore, kinds: list[sqlite3.Row]) -> li
     if left_out := [kind for kind in kinds if kind not in fleet]:
         cars = ", ".join(sorted({repr(facts.record(kind["rig_id"], Rig).car) for kind in left_out}))
         count = sum(kind["passes"] for kind in left_out)
-        tell(f"{path}: {count:,} passes of {cars} are left out, being uncalibrated or measured unlike the rest.")
+        logger.warning(
+            f"{path}: {count:,} passes of {cars} are left out, being uncalibrated or measured unlike the rest."
+        )
     return fleet
 
 

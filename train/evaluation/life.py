@@ -9,7 +9,7 @@ from railedge.edge.config import DAY_S
 from railedge.edge.predictions.life_model import days_left
 from railedge.edge.predictions.steps import StepSeries
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Life, Visit, labelled
 from railedge.train.evaluation.scores import Trace
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes

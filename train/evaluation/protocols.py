@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.train.datasets.life import Dataset, Life, strangers
 from railedge.train.evaluation.life import life_traces
 from railedge.train.evaluation.scores import Trace
@@ -58,7 +57,7 @@ def held_out(models: Models, dataset: Dataset) -> Outcome:
     outcome.add_scores(models, unseen)
     if len(unseen) < len(lives):
         if any(len(trace.truth) for traces in outcome.traces.values() for trace in traces):
-            tell(f"Leaving out {len(lives) - len(unseen)} lives that the models were trained on.")
+            logger.info(f"Leaving out {len(lives) - len(unseen)} lives that the models were trained on.")
         else:
             outcome.add_leak("These are the lives that the models were TRAINED on, so the figures flatter them.")
             outcome.add_scores(models, lives)
@@ -72,7 +71,9 @@ def cross_validation(
     outcome = Outcome()
     for seed in seeds:
         for training, test in _each_left_out(dataset, whole_only=life is not None):
-            tell(f"Seed {seed}: training without {test.lives[0].name}" + " and its neighbours" * (len(test.lives) > 1))
+            logger.info(
+                f"Seed {seed}: training without {test.lives[0].name}" + " and its neighbours" * (len(test.lives) > 1)
+            )
             chi = make_chi(training)
             models = Models(
                 chi,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from railedge.edge.runtimes.runner import rms
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.tables import table
+from railedge.firmware_bridge.common.messages import RailedgeError
+from railedge.firmware_bridge.common.tables import table
 from railedge.train.evaluation.protocols import Outcome
 from railedge.train.evaluation.scores import NETWORK, median_size, pooled, summarise
 from railedge.train.evaluation.trend import STAGES

@@ -10,7 +10,7 @@ from torch import nn
 from railedge.edge.predictions.life_model import Curve, LifeModel
 from railedge.edge.predictions.trend_model import TrendModel
 from railedge.edge.stored import VersionedRecord, parse_record, replacing
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Identity
 from railedge.train.fitting.chi import ChiCheckpoint, load_chi
 from railedge.train.fitting.progress import UNLOADABLE

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from railedge.edge.health.chi_fit import ANY_SIDE, ChiFit, fit_chi, usual_speed_range
-from railedge.edge.runtimes.bundle import Domain
+from railedge.edge.measurements.chi_fit import ANY_SIDE, ChiFit, fit_chi, usual_speed_range
+from railedge.edge.predictions.manifest import Domain
 from railedge.edge.stored import VersionedRecord, read_record, write_record
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.train.datasets.life import Dataset, Identity, strangers
 from railedge.train.fitting.screening import Scores, screen
 
@@ -82,9 +81,11 @@ def load_chi(folder: Path) -> ChiCheckpoint:
 def chi_for(dataset: Dataset, folder: Path) -> ChiCheckpoint:
     """The folder's fit, or else a new one, which is not yet saved."""
     if not (folder / CHI_FILE).exists():
-        tell(f"{folder} has no CHI fit yet, so one is made from the same lives.")
+        logger.info(f"{folder} has no CHI fit yet, so one is made from the same lives.")
         return make_chi(dataset)
     checkpoint = load_chi(folder)
     shared = len(dataset.lives) - len(strangers(dataset.lives, checkpoint.lives))
-    tell(f"Keeping {folder / CHI_FILE}, fitted on {shared} of these {len(dataset.lives)} lives. `train chi` renews it.")
+    logger.info(
+        f"Keeping {folder / CHI_FILE}, fitted on {shared} of these {len(dataset.lives)} lives. `train chi` renews it."
+    )
     return checkpoint

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from railedge.edge.stored import replace_file
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import logger
 from railedge.firmware_bridge.settings_file import read_settings
 from railedge.train.datasets.life import Dataset
 from railedge.train.fitting.chi import chi_for, save_chi
@@ -32,7 +32,7 @@ def choose_settings(
 ) -> Settings:
     """A named preset, or else the folder's tuned settings, or else the default. Then the user's changes."""
     if name is None and folder and _tuned_path(folder, kind).exists():
-        tell(f"Using the settings in {_tuned_path(folder, kind)}.")
+        logger.info(f"Using the settings in {_tuned_path(folder, kind)}.")
         settings = read_settings(_tuned_path(folder, kind), kind)
     else:
         settings = preset(kind, name or "default")

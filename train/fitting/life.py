@@ -5,7 +5,7 @@ from torch import nn
 
 from railedge.edge.config import Limits
 from railedge.edge.predictions.life_model import LifeModel
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Dataset, Life, labelled
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes
 from railedge.train.fitting.chi import ChiCheckpoint

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from railedge.edge.passes.layout import PassLayout
 from railedge.edge.predictions.life_memory import AGE_ROWS, VALUES
+from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 from railedge.train.fitting.life_examples import View
 from railedge.train.fitting.loop import Lesson, predict

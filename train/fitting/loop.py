@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.fitting.progress import Progress
 from railedge.train.networks.ensemble import Ensemble
 from railedge.train.settings import Recipe

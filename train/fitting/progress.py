@@ -12,7 +12,7 @@ from torch import nn
 
 from railedge.edge.stored import replacing
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import logger
 
 UNLOADABLE = (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, OSError)
 _SAVE_EVERY_S = 10.0
@@ -36,7 +36,7 @@ class Progress:
 
     def say(self, message: str) -> None:
         if self._folder:
-            tell(message)
+            logger.info(message)
 
     def restore(self, name: str, network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
         """Gives the number of batches that are already done."""
@@ -51,7 +51,7 @@ class Progress:
         torch.set_rng_state(state["random"])
         if torch.cuda.is_available() and state["cuda_random"] is not None:
             torch.cuda.set_rng_state(state["cuda_random"])
-        tell(f"Resuming {name} after batch {state['batch']:,}.")
+        logger.info(f"Resuming {name} after batch {state['batch']:,}.")
         return int(state["batch"])
 
     def note(self, name: str, batch: int, batches: int, network: nn.Module, optimiser: torch.optim.Optimizer) -> None:
@@ -67,7 +67,7 @@ class Progress:
         with replacing(self._path(name)) as draft, draft.open("wb") as file:
             torch.save(state, file)
         self._saved_s = time.monotonic()
-        tell(f"{name.capitalize()}: batch {batch:,} of {batches:,}, at {self._saved_s - self._started_s:.0f} s")
+        logger.info(f"{name.capitalize()}: batch {batch:,} of {batches:,}, at {self._saved_s - self._started_s:.0f} s")
 
     def discard(self) -> None:
         if self._folder:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from railedge.edge.predictions.trend_model import DampedTrend, TrendModel
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Dataset
 from railedge.train.fitting.checkpoints import Checkpoint, TrendNotes
 from railedge.train.fitting.chi import ChiCheckpoint

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railedge.edge.health.chi_fit import ChiFit
+from railedge.edge.measurements.chi_fit import ChiFit
 from railedge.edge.predictions.steps import StepSeries
 from railedge.firmware_bridge.blocks import Array
 from railedge.train.datasets.life import Life

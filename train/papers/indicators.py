@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.preprocessing import StandardScaler
 
-from railedge.edge.health.chi_fit import ChiFit, log_features
+from railedge.edge.measurements.chi_fit import ChiFit, log_features
 from railedge.edge.measurements.features import FEATURE_NAMES
 from railedge.edge.predictions.steps import StepSeries
 from railedge.firmware_bridge.blocks import Array

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
-from railedge.firmware_bridge.tables import table
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.life import Dataset, Life
 from railedge.train.datasets.load import load_dataset
 from railedge.train.evaluation.life import life_traces
@@ -54,7 +53,7 @@ def reproduce_life(
     for condition in conditions:
         rows = []
         for number, (damage, points) in enumerate(_DAMAGES.items()):
-            tell(f"Condition {condition}, {damage}")
+            logger.info(f"Condition {condition}, {damage}")
             site, other = (
                 simulate_site(
                     _CHANNELS, points, condition, damage, "s_curve", 100 * seed + 10 * number + n, both_ways=True
@@ -83,7 +82,7 @@ def reproduce_life(
 def _table_8(splits: list[tuple[Dataset, Life]], full: bool, epochs: int | None, seed: int) -> Iterator[str]:
     rows, papers_epochs = [], epochs or (100 if full else _SHORT_BEARING_EPOCHS)
     for name, (label, *claims) in (_TABLE_8 | {"default": ("railedge's default", None, None)}).items():
-        tell(f"Bearings: {label}")
+        logger.info(f"Bearings: {label}")
         settings = _settings(name, full, epochs if name == "default" else papers_epochs)
         scores = [
             _scores(fit_life(training, make_chi(training), settings, seed), [test], "rul") for training, test in splits

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
-from railedge.firmware_bridge.tables import table
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.life import Dataset
 from railedge.train.evaluation.protocols import TRAINING_SHARE, TREND_LEAK
 from railedge.train.evaluation.scores import pooled
@@ -93,7 +92,7 @@ def _ladder(
 ) -> Iterator[str]:
     rows: dict[str, Array] = {}
     for label, (name, sampler, _) in _TABLE_4.items():
-        tell(f"Training {label}")
+        logger.info(f"Training {label}")
         settings = preset(TrendSettings, name)
         settings = changed(
             settings, horizon=1, epochs=(epochs if name == "default" else papers_epochs) or settings.epochs

@@ -23,8 +23,7 @@ from optuna.trial import TrialState
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.train.search.sampler import PorcupineSampler, mixed_seed
 
 SamplerName = Literal["micpo", "cpo", "tpe", "random", "grid"]
@@ -103,7 +102,9 @@ def _evaluate(objective: Callable[[optuna.Trial], float], space: Space, trial: o
     if told.state in _FINISHED:
         outcome = "pruned" if value is None else f"{value:.4g}"
         params = ", ".join(f"{k} {v:.3g}" if isinstance(v, float) else f"{k} {v}" for k, v in trial.params.items())
-        tell(f"Trial {trial.number} ({len(trial.study.get_trials(False, _FINISHED))} of {budget}): {outcome}; {params}")
+        logger.info(
+            f"Trial {trial.number} ({len(trial.study.get_trials(False, _FINISHED))} of {budget}): {outcome}; {params}"
+        )
 
 
 def _suggest(trial: optuna.Trial, name: str, each: BaseDistribution) -> None:

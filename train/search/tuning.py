@@ -10,7 +10,7 @@ import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Dataset, Life, labelled
 from railedge.train.evaluation.life import life_traces
 from railedge.train.evaluation.scores import Trace, summarise

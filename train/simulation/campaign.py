@@ -10,8 +10,8 @@ from pathlib import Path
 from railedge.edge.config import DAY_S, Config
 from railedge.edge.stored import replace_file, replacing
 from railedge.firmware_bridge.blocks import Array, SampleBlock
+from railedge.firmware_bridge.common.times import format_time
 from railedge.firmware_bridge.settings import RAILS
-from railedge.firmware_bridge.times import format_time
 from railedge.firmware_bridge.wire.csv_encoder import CsvEncoder
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 from railedge.train.simulation.ride import Ride

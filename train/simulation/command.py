@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import Wire, tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.options import Wire
 
 
 class Damage(str, Enum):
@@ -56,8 +56,8 @@ def simulate(
     from dataclasses import replace
 
     from railedge.edge.config import load_config
+    from railedge.firmware_bridge.common.times import parse_time
     from railedge.firmware_bridge.link.replay import serve
-    from railedge.firmware_bridge.times import parse_time
     from railedge.train.simulation.campaign import Campaign, write_config
     from railedge.train.simulation.car import CONDITIONS, Car
     from railedge.train.simulation.damage import scatter_patches
@@ -92,7 +92,7 @@ def simulate(
         )
         return
     for path in campaign.write_calibration_runs():
-        tell(f"Wrote {path}")
+        logger.info(f"Wrote {path}")
     for path in campaign.write_runs(days, speeds_kmh):
-        tell(f"Wrote {path}")
-    tell(f"Wrote {campaign.write_truth(days)}. All of this is simulated.")
+        logger.info(f"Wrote {path}")
+    logger.info(f"Wrote {campaign.write_truth(days)}. All of this is simulated.")

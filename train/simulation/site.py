@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from railedge.edge.config import DAY_S, Config
-from railedge.edge.passes.layout import Rig
+from railedge.edge.rig import Rig
 from railedge.train.datasets.life import Dataset, Life, Visit
 from railedge.train.simulation.car import CONDITIONS, Car
 from railedge.train.simulation.damage import WAVELENGTHS_MM, DamageKind, Growth, Patch

@@ -9,7 +9,8 @@ import typer
 
 from railedge.edge.commands.calibrate.options import PortOption, UnusedLog, require_one, save
 from railedge.edge.commands.options import GnssOption, StartsOption
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, tell
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 
 if TYPE_CHECKING:
     from railedge.edge.calibration.baseline import Baseline
@@ -34,10 +35,10 @@ def baseline(
 ) -> None:
     """Fit the CHI on healthy rail."""
     from railedge.edge.calibration.baseline import fit_baseline
-    from railedge.edge.calibration.sources import live_passes, recorded_passes
+    from railedge.edge.commands.calibrate.live_port import live_passes
+    from railedge.edge.pipeline.installation import load_site
+    from railedge.edge.pipeline.recorded_runs import open_runs, recorded_passes
     from railedge.edge.runtimes.bundle import load_bundle
-    from railedge.edge.service.recorded_runs import open_runs
-    from railedge.edge.service.site import load_site
 
     require_one("recordings, --port, or --models", files, port, models)
     site = load_site(config)
@@ -49,7 +50,7 @@ def baseline(
         return
     if port:
         passes = passes or (None if math.isfinite(to_m - from_m) else _LIVE_PASSES)
-        tell("Drive over healthy plain line at the usual speed. Ctrl-C ends the measurement early.")
+        logger.info("Drive over healthy plain line at the usual speed. Ctrl-C ends the measurement early.")
         found = live_passes(port, site.survey, start_m[0] if start_m else None)
     else:
         runs = open_runs(files or [], site.config, start_m or (), gnss or ())
@@ -79,7 +80,7 @@ def _chosen(
             yield rail_pass
             taken += not rail_pass.faults
             if is_live:
-                tell(f"{segment.start_m:g} m, {segment.rail}: {', '.join(rail_pass.faults) or f'pass {taken}'}")
+                logger.info(f"{segment.start_m:g} m, {segment.rail}: {', '.join(rail_pass.faults) or f'pass {taken}'}")
             if taken == most:
                 return
         elif is_live and taken:

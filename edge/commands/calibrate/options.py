@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 
 PortOption = Annotated[str | None, typer.Option(help="Measure live from this serial port.")]
 # Scripts pass every command the same options.
@@ -22,4 +21,4 @@ def save(config: Path, **parts: object) -> None:
     from railedge.edge.calibration.calibration_file import update_calibration
 
     advice = " Apply it to logged passes with `railedge recompute`." * bool({"baseline", "responses"} & set(parts))
-    tell(f"Wrote {update_calibration(config, **parts)}.{advice}")
+    logger.info(f"Wrote {update_calibration(config, **parts)}.{advice}")

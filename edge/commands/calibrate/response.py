@@ -9,8 +9,8 @@ import typer
 from railedge.edge.commands.calibrate.baseline import describe
 from railedge.edge.commands.calibrate.options import UnusedLog, save
 from railedge.edge.commands.options import GnssOption, StartsOption
-from railedge.firmware_bridge.errors import RailedgeError
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, tell
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 
 if TYPE_CHECKING:
     from railedge.edge.calibration.response import SideReport
@@ -28,10 +28,9 @@ def response(
     from railedge.edge.calibration.baseline import refit_baseline
     from railedge.edge.calibration.response import fit_responses, for_calibration, merge_responses
     from railedge.edge.calibration.sensor import noise_by_side
-    from railedge.edge.calibration.sources import recorded_passes
     from railedge.edge.calibration.trolley import Trolley
-    from railedge.edge.service.recorded_runs import open_runs
-    from railedge.edge.service.site import load_site
+    from railedge.edge.pipeline.installation import load_site
+    from railedge.edge.pipeline.recorded_runs import open_runs, recorded_passes
 
     site = load_site(config)
     survey = replace(site.survey, config=for_calibration(site.config))
@@ -52,23 +51,27 @@ def response(
         for new in responses
         if (old.load, old.form) == (new.load, new.form)
     ):
-        tell("The car has changed since its last response. Logged passes keep theirs, and the baseline stands.")
+        logger.warning(
+            "The car has changed since its last response. Logged passes keep theirs, and the baseline stands."
+        )
         parts["healthy_passes"] = ()  # they are the old car's
     elif site.calibration.healthy_passes:
         try:
             refitted = refit_baseline(site.calibration.healthy_passes, site.config, responses)
         except RailedgeError as error:
-            tell(f"The baseline could not be refitted: {error} Run `railedge calibrate baseline` again.")
+            logger.warning(f"The baseline could not be refitted: {error} Run `railedge calibrate baseline` again.")
         else:
             describe(refitted)
             parts["baseline"] = refitted.fit
     elif baseline and baseline.shortest_mm != responses[0].shortest_mm:
-        tell("The baseline is not on this roughness, and cannot be refitted. Run `railedge calibrate baseline` again.")
+        logger.warning(
+            "The baseline is not on this roughness, and cannot be refitted. Run `railedge calibrate baseline` again."
+        )
     save(config, **parts)
 
 
 def _describe_side(report: "SideReport") -> str:
-    from railedge.edge.roughness.response import KNOTS_PER_DECADE
+    from railedge.edge.measurements.roughness.response import KNOTS_PER_DECADE
 
     side = report.response
     peak_db = max(side.gain_db)

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from railedge.edge.commands.calibrate.options import PortOption, UnusedLog, require_one, save
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, tell
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 
 
 def sensor(
@@ -18,7 +19,7 @@ def sensor(
 ) -> None:
     """Check each accelerometer with the car at rest: offset, noise, gravity and the true rate."""
     from railedge.edge.calibration import sensor as at_rest
-    from railedge.edge.calibration.sources import live_arrivals
+    from railedge.edge.commands.calibrate.live_port import live_arrivals
     from railedge.edge.config import load_config
     from railedge.firmware_bridge.recordings.recording import Recording
     from railedge.firmware_bridge.settings import STANDARD_GRAVITY
@@ -30,7 +31,7 @@ def sensor(
             ((block, None) for block in Recording(file, settings).blocks()), settings, seconds
         )
     else:
-        tell(f"Keep the car still for {seconds:g} s, with its machinery off.")
+        logger.info(f"Keep the car still for {seconds:g} s, with its machinery off.")
         arrivals = live_arrivals(port or "", settings)
         found = at_rest.check_at_rest(((each.block, each.arrived_ns) for each in arrivals), settings, seconds)
     for channel in found.channels:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from railedge.edge.commands.calibrate.options import PortOption, UnusedLog, require_one, save
-from railedge.firmware_bridge.options import DEFAULT_CONFIG, ConfigOption, tell
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 
 
 def wheel(
@@ -20,9 +21,9 @@ def wheel(
     """Find the wheel's true diameter, over a known distance or by GNSS."""
     from collections.abc import Iterator
 
-    from railedge.edge.calibration.sources import live_arrivals
     from railedge.edge.calibration.wheel import by_distance, by_gnss, read_roll
-    from railedge.edge.service.site import load_site
+    from railedge.edge.commands.calibrate.live_port import live_arrivals
+    from railedge.edge.pipeline.installation import load_site
     from railedge.firmware_bridge.blocks import SampleBlock
     from railedge.firmware_bridge.captures.notes import notes_of
     from railedge.firmware_bridge.gnss.fix_files import read_fixes
@@ -37,7 +38,7 @@ def wheel(
 
     def live() -> Iterator[SampleBlock]:
         route = f"the {distance_m:g} m" if distance_m else "a kilometre or more under open sky"
-        tell(f"Drive {route} without wheel slip, stop, and press Ctrl-C.")
+        logger.info(f"Drive {route} without wheel slip, stop, and press Ctrl-C.")
         for arrival in live_arrivals(port or "", site.config):
             fixes.extend(fix for note in notes_of(arrival.block) for fix in note.fixes)
             yield arrival.block

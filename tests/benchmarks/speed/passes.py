@@ -10,16 +10,14 @@ from contextlib import closing
 import numpy as np
 from rigs import times_ms, trained
 
-from railedge.edge.calibration.sources import recorded_passes
 from railedge.edge.measurements.features import extract_features
+from railedge.edge.measurements.pass_facts import Mark, assess
 from railedge.edge.measurements.spectrum import power_spectrum
-from railedge.edge.predictions.assess import assess
-from railedge.edge.predictions.basis import Basis
-from railedge.edge.predictions.facts import Mark
+from railedge.edge.pipeline.installation import load_installation
+from railedge.edge.pipeline.recorded_runs import open_runs, recorded_passes
+from railedge.edge.predictions.context import DerivationContext
 from railedge.edge.predictions.history import History
 from railedge.edge.runtimes.networks import Networks
-from railedge.edge.service.installation import load_installation
-from railedge.edge.service.recorded_runs import open_runs
 from support.big_log import make_big_log
 from support.service import query
 from support.workspace import Workspace
@@ -59,12 +57,16 @@ def alone_ms(work, runs):
     """Measurements, CHI, both networks and the date, in a loop as the peers are timed."""
     installation = load_installation(work / "railedge.toml", work / "bundle")
     site, networks = installation.site, Networks(installation.bundle, "onnxruntime")
-    basis, histories, taken_ms = Basis(installation.rules, installation.bundle.manifest, networks.run), {}, []
+    context, histories, taken_ms = (
+        DerivationContext(installation.rules, installation.bundle.manifest, networks.run),
+        {},
+        [],
+    )
     for number, run in enumerate(open_runs(runs, site.config)):
         for rail_pass in list(recorded_passes(run, site.survey)):
             history, started = histories.setdefault(rail_pass.segment, History()), time.perf_counter()
-            facts = assess(rail_pass, number * basis.step_s, site.config, site.responses)
-            result = history.advance(facts, [Mark(-0.5, "renewed")], basis)
+            facts = assess(rail_pass, number * context.step_s, site.config, site.responses)
+            result = history.advance(facts, [Mark(-0.5, "renewed")], context)
             if (
                 result.forecast is not None
                 and result.life_left is not None

@@ -15,9 +15,9 @@ import serial
 from rigs import calibrated, times_ms, trained
 
 from railedge.edge.config import load_config
-from railedge.edge.live.feed import open_feed
+from railedge.edge.daemon.feed import open_feed
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.errors import RailedgeError
+from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.firmware_bridge.link.replay import play
 from railedge.firmware_bridge.recordings.recording import Recording

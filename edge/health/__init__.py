@@ -1,1 +1,0 @@
-"""Features to the comprehensive health indicator (CHI)."""

@@ -1,1 +1,0 @@
-"""How the daemon is doing, for the crew and for monitoring."""

@@ -1,0 +1,1 @@
+"""The track engineer's side: merging the cars' logs, the grinding list, the tables and the report."""

@@ -1,0 +1,175 @@
+"""All that the page knows of a log, within a budget of bytes."""
+
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from railedge.edge import quality
+from railedge.edge.config import DAY_S, Limits
+from railedge.edge.log.facts import MARK_APPLIES, FactStore
+from railedge.edge.log.results import THIRD_OCTAVES_MM
+from railedge.edge.log.selection import Selection
+from railedge.edge.measurements.roughness.standards import iso_3095_um2
+from railedge.edge.office.planning.standings import Standing, read_standings
+from railedge.edge.office.planning.work import Work
+from railedge.edge.office.report.car import read_runs
+from railedge.edge.office.report.editions import read_editions
+from railedge.edge.office.report.entries import Entries, count_passes, read_entries
+from railedge.edge.office.report.measures import MEASURES, main_measures
+from railedge.edge.office.report.packing import Part, pack_entries, pack_json
+from railedge.edge.office.report.reasons import REASONS
+from railedge.edge.office.report.steps import Step, set_up_steps
+from railedge.edge.position.route import Route
+from railedge.edge.predictions.manifest import Manifest
+
+_ISO_3095_LONGEST_MM = 400
+_STEPS_S = (60, 600, 3600, 6 * 3600, *(DAY_S * days for days in (1, 2, 4, *(7 * 2**n for n in range(10)))))
+_ROUTE_POINTS = 20_000
+# The last condition lets the index of segments do the work. None is longer than 500 m.
+_MARKS = f"""
+SELECT segments.id, kind, time_s, from_m, to_m, note, marks.line, marks.rail
+FROM marks CROSS JOIN segments ON {MARK_APPLIES}
+WHERE {{segments}} AND time_s <= :done_s AND start_m BETWEEN from_m - 500 AND to_m ORDER BY time_s
+"""
+_OF_A_MARK = ("kind", "time_s", "from_m", "to_m", "note")
+
+
+@dataclass(frozen=True)
+class Budget:
+    fine_passes: int = 200_000  # up to here, every measure is kept, at two bytes a value
+    entries: int = 2_000_000
+    standings: int = 20_000  # in all the lists that are kept for earlier days
+    editions: int = 400
+    packed_bytes: int = 10_000_000  # plotly.js takes most of another 5 MB
+
+
+@dataclass(frozen=True)
+class Summary:
+    parts: dict[str, Part]
+    steps: list[Step]
+    lines: list[str]
+    is_simulated: bool
+
+
+def summarise(
+    db: sqlite3.Connection,
+    selection: Selection,
+    routes: Mapping[str, Route],
+    within_days: float,
+    configured: Limits | None,
+    budget: Budget,
+) -> Summary:
+    standings = read_standings(db, selection)
+    is_fixed = bool(standings) and all(quality.NO_SPEED in (each.row["unavailable"] or "") for each in standings)
+    is_coarse, main = count_passes(db, selection) > budget.fine_passes, main_measures(standings)
+    passes = read_entries(db, selection, main if is_coarse else list(MEASURES))
+    by_rules = {each.row["rules_id"]: each.limits for each in standings}
+    columns = {rules_id: limits.by_column for rules_id, limits in by_rules.items()}
+    limits = {each.row["segment_id"]: columns[each.row["rules_id"]] for each in standings}
+    marks, marks_by_segment = _read_marks(db, selection)
+    segments = _read_segments(db, passes, limits, marks_by_segment)
+    times_s = np.concatenate([passes.columns["time_s"][passes.is_dated], [mark["time_s"] for mark in marks]])
+    most = np.clip(budget.standings // max(1, len(standings)), 1, budget.editions)
+    editions = read_editions(db, selection, standings, np.unique(times_s // DAY_S)[-most:].tolist(), within_days)
+    listed = (stretch for edition in editions for stretch in edition["stretches"])
+    lines = sorted({each["line"] for each in (*segments, *listed)})
+    steps = set_up_steps(standings, is_fixed=is_fixed)
+    content = {
+        "made_s": time.time(),
+        "selection": asdict(selection),
+        "within_days": within_days,
+        "is_fixed": is_fixed,
+        "is_coarse": is_coarse,
+        "has_other_limits": configured is not None and any(each != configured for each in by_rules.values()),
+        "foreign_domains": _foreign_domains(db, standings),
+        "lines": lines,
+        "segments": segments,
+        "marks": marks,
+        "measures": {name: asdict(measure) for name, measure in MEASURES.items()},
+        "main_measures": main,
+        "states": [state._asdict() for state in passes.states],
+        "reasons": REASONS,
+        "next_step": next((asdict(step) for step in steps if step.is_next), None),
+        "editions": editions,
+        "third_octaves_mm": THIRD_OCTAVES_MM,
+        "iso_3095_db": [_iso_3095_db(wavelength_mm) for wavelength_mm in THIRD_OCTAVES_MM],
+        "routes": [_route_points(routes.get(line), line, segments, _ROUTE_POINTS // len(lines)) for line in lines],
+        "runs": read_runs(db, selection.since_s, selection.until_s),
+    }
+    parts = {"summary": pack_json(content)}
+    room_bytes = max(budget.packed_bytes - len(parts["summary"].packed), budget.packed_bytes // 2)
+    parts |= _history_parts(passes, limits, budget, room_bytes, is_coarse)
+    return Summary(parts, steps, lines, any(state.is_simulated for state in passes.states))
+
+
+def _history_parts(
+    passes: Entries, limits: Mapping[int, Mapping[str, float]], budget: Budget, room_bytes: int, is_coarse: bool
+) -> dict[str, Part]:
+    """Every pass if they fit, or else by the shortest step of time that does."""
+    segment_ids, times_s = passes.columns["segment_id"], passes.columns["time_s"]
+    is_new_segment, most = np.diff(segment_ids) != 0, budget.entries
+    for step_s in (None, *_STEPS_S):
+        fewest = len(passes) if step_s is None else 1 + (is_new_segment | (np.diff(times_s // step_s) != 0)).sum()
+        if fewest > most and step_s != _STEPS_S[-1]:
+            continue
+        entries = passes.by_step(step_s) if step_s else passes
+        scales, parts = pack_entries(entries, limits, is_coarse=is_coarse)
+        size_bytes = sum(len(part.packed) for part in parts.values())
+        if size_bytes <= room_bytes:
+            break
+        most = min(most, len(entries) * room_bytes // size_bytes)
+    lengths = np.unique(entries.columns["segment_id"], return_counts=True)[1].tolist()
+    return parts | {"history": pack_json(scales | {"step_s": step_s, "lengths": lengths})}
+
+
+def _foreign_domains(db: sqlite3.Connection, standings: Sequence[Standing]) -> list[str]:
+    """What the networks that judged real passes had learned from, where that was not real rail."""
+    bundle_ids = {each.row["bundle"] for each in standings if each.row["bundle"] and not each.row["simulated"]}
+    return sorted({FactStore(db).record(bundle_id, Manifest).domain for bundle_id in bundle_ids} - {"rail"})
+
+
+def _read_segments(
+    db: sqlite3.Connection, passes: Entries, limits: Mapping[int, Any], marks: Mapping[int, list[int]]
+) -> list[dict[str, Any]]:
+    """In the order of the entries."""
+    passed = set(np.unique(passes.columns["segment_id"]).tolist())
+    return [
+        {**row, "limits": limits.get(row["id"], {}), "marks": marks.get(row["id"], [])}
+        for row in db.execute("SELECT id, line, rail, start_m AS start, end_m AS stop FROM segments ORDER BY id")
+        if row["id"] in passed
+    ]
+
+
+def _read_marks(db: sqlite3.Connection, selection: Selection) -> tuple[list[dict[str, Any]], dict[int, list[int]]]:
+    """The marks, and the places among them of each segment's."""
+    condition, values = selection.where(passes=False)
+    values["done_s"] = Work(db, selection).until_s
+    places: dict[tuple[Any, ...], int] = {}
+    by_segment: dict[int, list[int]] = {}
+    for segment_id, *mark in db.execute(_MARKS.format(segments=condition), values):
+        by_segment.setdefault(segment_id, []).append(places.setdefault(tuple(mark), len(places)))
+    return [dict(zip(_OF_A_MARK, mark, strict=False)) for mark in places], by_segment
+
+
+def _route_points(
+    route: Route | None, line: str, segments: Sequence[Mapping[str, Any]], most: int
+) -> list[list[float]] | None:
+    """Chainage, longitude and latitude, over the part of the route that has passes."""
+    own = [segment for segment in segments if segment["line"] == line]
+    if route is None or not own:
+        return None
+    from_m = max(route.span_m[0], min(segment["start"] for segment in own))
+    to_m = min(route.span_m[1], max(segment["stop"] for segment in own))
+    if from_m >= to_m:
+        return None
+    chainage_m = np.linspace(from_m, to_m, 2 + min(most // 4, int((to_m - from_m) / 10)))
+    return [chainage_m.round(2).tolist(), *route.degrees_at(chainage_m).T.round(6).tolist()]
+
+
+def _iso_3095_db(wavelength_mm: float) -> float | None:
+    level_db = float(10 * np.log10(iso_3095_um2(np.array(1000 / wavelength_mm))))
+    return round(level_db, 1) if wavelength_mm <= _ISO_3095_LONGEST_MM else None

@@ -1,0 +1,87 @@
+"""A car as it is set up: its config, its calibration, its route and its bundle, checked against each other."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from railedge.edge.calibration.calibration_file import Calibration, calibration_path, load_calibration
+from railedge.edge.config import Config, load_config
+from railedge.edge.measurements.roughness.response import Response
+from railedge.edge.position.survey import Survey
+from railedge.edge.predictions.context import DerivationContext, Rules
+from railedge.edge.runtimes.bundle import Bundle, load_bundle
+from railedge.firmware_bridge.common.messages import RailedgeError
+
+
+@dataclass(frozen=True)
+class Site:
+    config: Config
+    calibration: Calibration
+    survey: Survey
+
+    @property
+    def responses(self) -> tuple[Response, ...]:
+        """Those that were calibrated on these very sensors."""
+        return tuple(response for response in self.calibration.responses if response.rig.id == self.config.rig.id)
+
+
+def load_site(config_path: Path) -> Site:
+    config, calibration = load_config(config_path), load_calibration(config_path)
+    diameter_m = calibration.wheel.diameter_for(config) if calibration.wheel else None
+    return Site(config, calibration, Survey.load(config, config_path.parent, diameter_m))
+
+
+@dataclass(frozen=True)
+class Installation:
+    site: Site
+    rules: Rules
+    bundle: Bundle | None
+
+    def notices(self) -> list[str]:
+        """What the user should know before trusting the results."""
+        rules, notices = self.rules, []
+        if (rules.limits.rms_um or rules.limits.depth_um) and not rules.responses:
+            notices.append("Limits in µm wait for `railedge calibrate response`.")
+        if self.bundle is None:
+            return notices + ["No baseline, so no CHI yet: see `railedge calibrate baseline`."] * (not rules.baseline)
+        manifest = self.bundle.manifest
+        if manifest.domain != "rail":
+            source = {"simulated": "simulated track", "bearings": "bearings"}[manifest.domain]
+            notices.append(f"These models were trained on {source}, and say nothing of real rail.")
+        if manifest.trend and rules.baseline and rules.baseline.id != manifest.chi.id:
+            notices.append(
+                "The forecast is on the bundle's CHI scale, not the calibration's, so it stays empty. "
+                f"To adopt the bundle's: railedge calibrate baseline --models {self.bundle.folder}"
+            )
+        if manifest.trend and manifest.trend.model.step_s != rules.step_s:
+            notices.append(f"Steps are {manifest.trend.model.step_s:g} s long, as the trend network was trained.")
+        if manifest.life and manifest.life.model.limits and DerivationContext(rules, manifest).has_other_limits:
+            notices.append(
+                f"life_left stays empty: the network learned lives that end at {manifest.life.model.limits}, and "
+                f"the config has {rules.limits}. Run `railedge recompute` on its training log, and train it again."
+            )
+        return notices
+
+
+def load_installation(config_path: Path, bundle_path: Path | None) -> Installation:
+    site = load_site(config_path)
+    config, calibration = site.config, site.calibration
+    bundle = load_bundle(bundle_path) if bundle_path else None
+    if bundle:
+        bundle.require_fit_for(config, site.responses)
+    stale = [(response.rig, "response") for response in calibration.responses if response.rig.id != config.rig.id]
+    if calibration.baseline and not all(calibration.baseline.serves(config.rig, side) for side in config.sides):
+        stale.append((calibration.baseline.rig, "baseline"))
+    if stale:
+        rig, part = stale[0]
+        raise RailedgeError(
+            f"{calibration_path(config_path)} was fitted on car {rig.car!r} with {rig.layout}, and the config "
+            f"describes other sensors. Correct the config, or run `railedge calibrate {part}` again."
+        )
+    rules = Rules(
+        calibration_id=None if calibration.id == Calibration().id else calibration.id,
+        baseline=calibration.baseline,
+        responses=calibration.responses,
+        limits=config.limits,
+        step_s=config.step_s,
+    )
+    return Installation(site, rules, bundle)

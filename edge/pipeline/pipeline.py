@@ -1,0 +1,147 @@
+"""Blocks of samples to passes on their way to the log. `run` and `analyze` differ only in where blocks come from."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from railedge.edge import quality
+from railedge.edge.log.acquisitions import Origin
+from railedge.edge.log.runs import RunStatus, Timing
+from railedge.edge.passes.cutter import PassCutter
+from railedge.edge.passes.rail_pass import Pass
+from railedge.edge.pipeline.alerts import FaultAlerts
+from railedge.edge.pipeline.guidance import guide, resume_from_head
+from railedge.edge.pipeline.log_writer import Job, LogWriter
+from railedge.edge.pipeline.recorder import Stopwatch
+from railedge.edge.position.locator import Locator
+from railedge.edge.position.survey import Survey
+from railedge.firmware_bridge.blocks import SampleBlock, Stream
+from railedge.firmware_bridge.captures.notes import Dating, Place, notes_of
+from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.times import DatedBy
+
+_LARGEST_SPEED_RATIO = 1.3  # of the reported speed to that by the chainage, or the other way
+
+
+class Pipeline:
+    def __init__(
+        self,
+        survey: Survey,
+        status: RunStatus,
+        submit: Callable[[Job, int], bool],
+        now_s: Callable[[], float] = time.time,
+        say: Callable[[str], None] = logger.info,
+    ) -> None:
+        """`submit` takes a job and its size in bytes, and says whether the log has room for it."""
+        self.status, self._say = status, say
+        self._survey, self._config, self._submit, self._now_s = survey, survey.config, submit, now_s
+        self.alerts = FaultAlerts(self.report)
+        self._cutter: PassCutter | None = None
+        self._origin, self._dating = Origin("", 0.0, DatedBy.NOTHING), Dating(start_s=0.0, dated_by=DatedBy.NOTHING)
+        self._lost_before = self.passes_waiting = 0
+
+    @property
+    def is_dated(self) -> bool:
+        return self._origin.dated_by > DatedBy.NOTHING
+
+    def is_reading(self, stream: Stream) -> bool:
+        return self._cutter is not None and self._cutter.stream is stream
+
+    def begin_stream(self, block: SampleBlock, origin: Origin | None = None, *, keeps_leg: bool = False) -> Locator:
+        """With no origin, the stream's own name and notes serve. The line and facing may outlast a restart."""
+        before = self._cutter
+        self.end_stream()
+        self._cutter = PassCutter(self._survey, block.stream)
+        self._dating = Dating(start_s=block.stream.start_s or 0.0, dated_by=DatedBy.NOTHING)
+        self._origin = origin or self.origin_of(block.stream, self._dating)
+        if before and keeps_leg:
+            self._cutter.locator.resume(before.locator.leg)
+        resume_from_head(self._cutter.locator, block)
+        return self._cutter.locator
+
+    def push(self, block: SampleBlock, arrived_ns: int, decode_ms: float, *, is_overdue: bool = False) -> None:
+        assert self._cutter is not None
+        watch, notes = Stopwatch(), notes_of(block)
+        guide(self._cutter.locator, notes)
+        for note in notes:
+            if note.dating:
+                self._follow(self._cutter.stream, note.dating)
+        passes = self._cutter.push(block, arrived_ns)
+        self.status.samples_received += len(block)
+        if is_overdue:
+            passes = [_unmeasured(each, quality.OVERLOAD) for each in passes]
+        self._process(self._cutter, passes, Timing(decode_ms=decode_ms, cut_ms=watch.lap_ms()))
+
+    def end_stream(self) -> None:
+        if self._cutter is not None:
+            cutter, self._cutter = self._cutter, None
+            # A pass that only the feed's end could close is timed from that end.
+            ended_ns = time.monotonic_ns()
+            self._process(cutter, [replace(last, arrived_ns=ended_ns) for last in cutter.finish()], Timing())
+            self._lost_before = self.status.samples_lost
+
+    def origin_of(self, stream: Stream, dating: Dating) -> Origin:
+        simulated = stream.simulated or self._config.track.simulated
+        return Origin(stream.acquisition or "", dating.start_s, dating.dated_by, simulated, is_excerpt=True)
+
+    def redate(self, stream: Stream, dating: Dating) -> None:
+        origin = self.origin_of(stream, dating)
+        self._submit(lambda log: log.enter(origin), 0)
+
+    def whereabouts(self) -> Place:
+        """The line is left out while it is the config's, which may be renamed before a replay."""
+        if self._cutter is None:
+            return Place()
+        locator = self._cutter.locator
+        line = None if locator.leg.line == self._config.track.line else locator.leg.line
+        facing = None if locator.leg.facing == self._config.position.facing_sign else locator.leg.facing
+        return Place.model_validate({"at_m": locator.latest_m, "line": line, "facing": facing})
+
+    def report(self, kind: str, message: str) -> None:
+        time_s = self._now_s()
+        self._say(message)
+        self._submit(lambda log: log.add_event(time_s, kind, message), 0)
+
+    def _follow(self, stream: Stream, dating: Dating) -> None:
+        before, self._dating = self._dating, dating
+        if dating.dated_by > self._origin.dated_by or not self._origin.dated_by:
+            self._origin = self.origin_of(stream, dating)
+            if dating.dated_by:
+                self.redate(stream, dating)
+        if (from_sample := dating.wrong_rate_from) is not None and before.wrong_rate_from is None:
+            origin = self._origin
+            self._submit(lambda log: log.discredit(origin, from_sample, quality.WRONG_RATE), 0)
+
+    def _process(self, cutter: PassCutter, passes: list[Pass], shared: Timing) -> None:
+        self.status.samples_lost = self._lost_before + cutter.samples_lost
+        while cutter.locator.notices:
+            self.report("position", cutter.locator.notices.pop(0))
+        if not passes:
+            return
+        is_wrong_rate = self._dating.wrong_rate_from is not None
+        passes = [
+            _unmeasured(each, quality.WRONG_RATE) if is_wrong_rate or _speeds_disagree(each) else each
+            for each in passes
+        ]
+        origin, lag_s = self._origin, self._dating.lag_s
+        size_bytes = sum(1000 + (0 if each.waveform is None else each.waveform.nbytes) for each in passes)
+
+        def store(log: LogWriter) -> None:
+            log.store(passes, origin, lag_s, shared)
+            self.passes_waiting -= len(passes)
+
+        is_kept = self._submit(store, size_bytes)
+        self.passes_waiting += len(passes) * is_kept
+        self.status.passes_dropped += sum(not is_kept or quality.OVERLOAD in each.faults for each in passes)
+        self.alerts.add(passes)
+
+
+def _speeds_disagree(rail_pass: Pass) -> bool:
+    """The speed by the chainage rests on the sample rate, and the reported one does not."""
+    if not (rail_pass.speed_mps and rail_pass.ground_speed_mps):
+        return False
+    return not 1 / _LARGEST_SPEED_RATIO <= rail_pass.speed_mps / rail_pass.ground_speed_mps <= _LARGEST_SPEED_RATIO
+
+
+def _unmeasured(rail_pass: Pass, fault: str) -> Pass:
+    return rail_pass if rail_pass.faults else replace(rail_pass, faults=(fault,), waveform=None)

@@ -1,0 +1,1 @@
+"""What every command shares: errors and messages, options, times and tables."""
