@@ -2,7 +2,6 @@
 
 import io
 import os
-import sqlite3
 import sys
 from importlib import metadata
 from typing import Annotated, cast
@@ -51,7 +50,11 @@ def main() -> None:
         _fail(f"this command needs {error.name}. Install railedge with the extra `{_EXTRAS[error.name]}`.")
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-    except sqlite3.DatabaseError as error:
+    except Exception as error:
+        from railedge.edge.log.database import DatabaseError  # it imports NumPy, which help does not need
+
+        if not isinstance(error, DatabaseError):
+            raise
         _fail(f"the log cannot be used: {error}. Check the disk, and the file that --log names.")
 
 

@@ -5,14 +5,14 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError, model_validator
 
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.common.messages import RailedgeError
@@ -28,20 +28,72 @@ Floats = Annotated[
 ]
 
 
+# The same for a vector of float64.
+Vector = Annotated[
+    Array,
+    PlainValidator(lambda text: np.frombuffer(base64.b64decode(text), "<f8")),
+    PlainSerializer(lambda array: base64.b64encode(array.astype("<f8").tobytes()).decode()),
+]
+
+# The first release hashed every field. These had a default then, so they count in an id even while they hold it.
+_ALWAYS_IN_ID = {
+    "Calibration": {"sensor", "wheel", "responses", "baseline", "healthy_passes"},
+    "ChiFit": {"threshold"},
+    "LifeModel": {"errors_with_age", "errors_without_age", "dating_zones"},
+    "Limits": {"chi", "rms_um", "depth_um"},
+    "Manifest": {"life", "trend"},
+    "TrendModel": {"errors"},
+}
+
+
 class Record(BaseModel):
-    """An immutable value that is stored as JSON and named by its content."""
+    """An immutable value that is stored as JSON and named by its content.
+
+    A field that holds its default is no part of the id. So a class may gain a field, and stored ids still name the
+    same records, as long as its default means what those records meant.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @cached_property
     def id(self) -> str:
-        return hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).hexdigest()[:12]
+        return hashlib.sha256(json.dumps(self, sort_keys=True, default=_identifying_fields).encode()).hexdigest()[:12]
+
+    def changed(self: "AnyRecord", **fields: object) -> "AnyRecord":
+        """Unlike `model_copy`, it does not carry over the id, or anything else that was cached."""
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
+
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+def _identifying_fields(model: BaseModel) -> dict[str, Any]:
+    always = _ALWAYS_IN_ID.get(type(model).__name__, set())
+    fields = {}
+    for name, field in type(model).model_fields.items():
+        value = getattr(model, name)
+        if name in always or value != field.get_default(call_default_factory=True):
+            fields[name] = value
+    if isinstance(model, VersionedRecord):
+        fields["version"] = 1  # an upgrade does not make it another record
+    return fields
 
 
 class VersionedRecord(Record):
-    """A subclass gives the version that it writes as the default."""
+    """A subclass gives the version that it writes as the default. An earlier one is upgraded as it is read."""
 
     version: int
+    # By version: what turns its content into that of the next. A version that only adds defaults needs none.
+    upgrades: ClassVar[Mapping[int, Callable[[dict[str, Any]], dict[str, Any]]]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, content: Any) -> Any:
+        if isinstance(content, dict) and isinstance(content.get("version"), int) and content["version"] > 0:
+            for version in range(content["version"], cls.model_fields["version"].default):
+                upgrade = cls.upgrades.get(version, dict)
+                content = upgrade(content) | {"version": version + 1}
+        return content
 
 
 Versioned = TypeVar("Versioned", bound=VersionedRecord)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from railedge.edge import quality
 from railedge.edge.config import Config
 from railedge.edge.log.results import COLUMNS, SPECTRUM_COLUMNS
-from railedge.edge.office.fleet.settings import OfficeConfig
+from railedge.edge.office.config import OfficeConfig
 from railedge.edge.office.planning.tables import GRINDING_COLUMNS
 from railedge.firmware_bridge.settings import SensorSettings
 from railedge.train.settings import LifeSettings, TrendSettings

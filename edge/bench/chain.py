@@ -10,14 +10,16 @@ import numpy as np
 
 from railedge.edge.bench.made_up_line import MadeUpLine
 from railedge.edge.daemon.captures import CaptureStore, captures_path
-from railedge.edge.daemon.clock import Timekeeper
 from railedge.edge.log.acquisitions import Origin
-from railedge.edge.log.database import open_log
-from railedge.edge.log.runs import STAGES, RunStatus
+from railedge.edge.log.formats import LOG
+from railedge.edge.log.results import read_batches
+from railedge.edge.log.runs import STAGES, RunStatus, recent_timings
+from railedge.edge.pipeline.entries import Entry, PassBatch
 from railedge.edge.pipeline.installation import Installation
-from railedge.edge.pipeline.log_writer import Job, LogWriter
+from railedge.edge.pipeline.log_writer import LogWriter
 from railedge.edge.pipeline.pipeline import Pipeline
 from railedge.edge.position.locator import Location
+from railedge.edge.table import Columns, joined
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.captures.notes import Note
 from railedge.firmware_bridge.common.messages import logger
@@ -30,7 +32,6 @@ if TYPE_CHECKING:
 
 WARM_UP_VISITS = 16  # so that each timed pass has a history to date it by
 _BEGAN_S = 1.8e9
-_TIMED = "SELECT {} FROM timings JOIN derived USING (pass_id) WHERE pass_id > ?"
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,17 @@ def time_chain(line: MadeUpLine, installation: Installation, networks: "Networks
     passing_s = 0.0
     size = max(1, round(GATHER_S * config.sensor.rate_hz))
     with (
-        closing(LogWriter(installation, networks, log_path, status, Timekeeper(None, _tell))) as log,
+        closing(LogWriter(installation, networks, log_path, status, time.time)) as log,
         closing(CaptureStore(captures_path(log_path), config, Note, _tell)) as captures,
     ):
 
-        def store(job: Job, _: int) -> bool:
-            job(log)
-            store_ms.append(log.commit_ms)
+        def store(entry: Entry) -> bool:
+            log.write(entry)
+            if isinstance(entry, PassBatch):
+                store_ms.append(log.passes.commit_ms)
             return True
 
-        pipeline = Pipeline(installation.site.survey, status, store, say=lambda _: None)
+        pipeline = Pipeline(installation, networks, status, store)
         for number in range(line.visits):
             whole, is_timed = line.visit(number), number >= WARM_UP_VISITS
             if number == WARM_UP_VISITS:
@@ -77,23 +79,26 @@ def time_chain(line: MadeUpLine, installation: Installation, networks: "Networks
                 taken_s = (time.monotonic_ns() - arrived_ns) / 1e9
                 if is_timed and status.passes == passes:
                     reading_s.append(taken_s)
-                passing_s += taken_s * (is_timed and status.passes > passes)
+                elif is_timed:
+                    passing_s += taken_s
             if is_timed:
                 started_s = time.monotonic()
-                log.tend()
+                log.beat()
+                while log.catch_up_a_little():
+                    pass
                 passing_s += time.monotonic() - started_s
-    names = ("latency", *STAGES)
-    results = {"chi": "chi", "life_left": "life_left", "chi_forecast": "forecast", "days_to_limit": "days_to_limit"}
-    columns = [*(f"{name}_ms" for name in names), *(f"{column} IS NOT NULL" for column in results.values())]
-    with closing(open_log(log_path)) as db:
-        rows = np.array([tuple(row) for row in db.execute(_TIMED.format(", ".join(columns)), (untimed,))])
+    timed = status.passes - untimed
+    results: Columns = dict.fromkeys(["chi", "life_left", "chi_forecast", "days_to_limit"], float)
+    with closing(LOG.open_to_read(log_path)) as db:
+        stages_ms = recent_timings(db, run_id=1, stages=("latency", *STAGES), most=timed)
+        table = joined(read_batches(db, results), results)
     return ChainTimes(
-        stages_ms=dict(zip(names, rows.T, strict=False)) | {"store": np.array(store_ms)},
+        stages_ms=stages_ms | {"store": np.array(store_ms)},
         reading_share=float(np.mean(reading_s or [0.0])) * config.sensor.rate_hz / size,
-        busy_ms_a_pass=1000 * passing_s / len(rows),
-        shares_with=dict(zip(results, rows[:, len(names) :].mean(axis=0).round(2).tolist(), strict=True)),
+        busy_ms_a_pass=1000 * passing_s / timed,
+        shares_with={name: round(float(np.isfinite(cells[-timed:]).mean()), 2) for name, cells in table.items()},
     )
 
 
 def _tell(kind: str, message: str) -> None:
-    logger.info(message)
+    logger.warning(message)

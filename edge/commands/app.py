@@ -2,7 +2,7 @@
 
 import typer
 
-from railedge.edge.commands import bench, fleet, history, measure, report, results, set_up, status
+from railedge.edge.commands import bench, history, measure, report, results, set_up, status
 from railedge.edge.commands.calibrate import baseline, response, sensor, wheel
 
 app = typer.Typer()
@@ -17,11 +17,11 @@ for command in (
     status.status,
     results.results,
     report.report,
+    history.mark,
+    history.recompute,
+    history.merge,
 ):
     app.command()(command)
-app.command()(history.mark)
-app.command()(history.recompute)
-app.command()(fleet.merge)
 
 calibrate = typer.Typer(
     help="Fit railedge to this car. Writes calibration.json beside the config.", no_args_is_help=True

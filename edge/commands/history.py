@@ -1,15 +1,19 @@
-"""`mark` and `recompute`."""
+"""`mark`, `recompute` and `merge`."""
 
 import math
 from contextlib import closing
 from enum import Enum
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from railedge.edge.commands.options import DEFAULT_LOG, LogOption
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
+
+if TYPE_CHECKING:
+    from railedge.edge.log.database import Database
 
 
 class Work(str, Enum):
@@ -38,29 +42,39 @@ def mark(
 ) -> None:
     """Record grinding, renewal or failure, however late, and rebuild the histories that it touches."""
     from railedge.edge.config import load_config
-    from railedge.edge.log.database import open_log
-    from railedge.edge.log.marks import doubts_about, enter_mark
-    from railedge.edge.log.waveforms import existing_waveforms
-    from railedge.edge.measurements.pass_facts import Mark
-    from railedge.edge.office.fleet.office import default_line, is_office_log
+    from railedge.edge.history.marks import record_marks
+    from railedge.edge.log.formats import LOG, existing_log
+    from railedge.edge.log.marks import MarkKey
     from railedge.firmware_bridge.common.times import parse_time
     from railedge.firmware_bridge.settings import RAILS
 
     if from_m == to_m or not math.isfinite(from_m - to_m):
         raise RailedgeError("--from-m and --to-m must be two different chainages.")
-    entry, span_m = Mark(parse_time(time), kind.value), (min(from_m, to_m), max(from_m, to_m))
-    line = line or (default_line(log, config) if is_office_log(log) else load_config(config).track.line)
-    rails = RAILS if rail is RailChoice.BOTH else (rail.value,)
+    time_s = parse_time(time)
     if not log.exists() and not undo:
+        line = line or load_config(config).track.line
         logger.info(f"There is no log at {log}, so a new one is begun.")
-    with closing(open_log(log, create=not undo)) as db, existing_waveforms(log) as waveforms:
-        touched = enter_mark(db, entry, line, rails, span_m, waveforms, note=note, undo=undo)
-        doubts = [] if undo else doubts_about(db, entry, line, span_m)
-    logger.info(
-        f"{'Removed' if undo else 'Recorded'} the mark, which touches {touched} measured segments of line {line!r}."
-    )
-    for doubt in doubts:
-        logger.warning(f"{doubt} If that is wrong, repeat this with --undo.")
+    with closing(LOG.open_to_write(existing_log(log) if undo else log)) as db:
+        line = line or _default_line(db, config)
+        rails = RAILS if rail is RailChoice.BOTH else (rail.value,)
+        keys = [MarkKey(line, each, min(from_m, to_m), max(from_m, to_m), time_s, kind.value) for each in rails]
+        record_marks(db, keys, note=note, undo=undo)
+
+
+def _default_line(db: "Database", config_path: Path) -> str:
+    from railedge.edge.config import load_config
+    from railedge.edge.log.rules import office_settings
+    from railedge.edge.log.selection import lines_in
+    from railedge.edge.office.config import load_office_config
+
+    if not office_settings(db):
+        return load_config(config_path).track.line
+    config = load_office_config(config_path)
+    if config and "line" in config.track.model_fields_set:
+        return config.track.line
+    if len(lines := lines_in(db)) != 1:
+        raise RailedgeError(f"give --line. The office log has {', '.join(map(repr, lines)) or 'none yet'}.")
+    return lines[0]
 
 
 def recompute(
@@ -70,26 +84,38 @@ def recompute(
     config: ConfigOption = DEFAULT_CONFIG,
     log: LogOption = DEFAULT_LOG,
 ) -> None:
-    """Apply the present calibration and limits to the whole log."""
-    from railedge.edge.log.database import open_log
-    from railedge.edge.log.derived import Deriver
-    from railedge.edge.log.facts import FactStore
-    from railedge.edge.log.waveforms import existing_waveforms
-    from railedge.edge.office.fleet.office import is_office_log, recompute_office
+    """Derive the whole log again, under the present calibration and limits."""
+    from railedge.edge.history.catch_up import catch_up
+    from railedge.edge.history.recalibration import apply_rules
+    from railedge.edge.log.formats import LOG, existing_log
+    from railedge.edge.log.rules import make_everything_stale, office_settings, put_office_settings, rules_by_line
+    from railedge.edge.log.stale import Task, count_stale
+    from railedge.edge.office.config import load_office_config
     from railedge.edge.pipeline.installation import load_installation
     from railedge.firmware_bridge.common.times import parse_time
 
-    if is_office_log(log):
-        if since is not None:
+    since_s = None if since is None else parse_time(since)
+    with closing(LOG.open_to_write(existing_log(log))) as db:
+        if not office_settings(db):
+            rules = load_installation(config, None).rules
+            apply_rules(db, dict.fromkeys(rules_by_line(db), rules), since_s)
+        elif since is not None:
             raise RailedgeError("--since is about one car. Give it on that car's own log, and merge again.")
-        logger.info(f"Rebuilt the histories of {recompute_office(log, config):,} segments.")
-        return
-    rules, since_s = load_installation(config, None).rules, math.inf if since is None else parse_time(since)
-    with closing(open_log(log)) as db, existing_waveforms(log) as waveforms:
-        deriver = Deriver(FactStore(db), rules, waveforms, same_car_since_s=since_s)
-        logger.info(f"Rebuilt the histories of {deriver.rebuild_all():,} segments.")
-    if deriver.kept_earlier_response:
-        logger.warning(
-            f"{deriver.kept_earlier_response:,} passes keep their earlier response, which describes another car. "
-            "If the car changed before them, or that response was wrong, say from when with --since."
-        )
+        elif office_config := load_office_config(config):
+            put_office_settings(db, office_config.settings)
+        make_everything_stale(db)
+        segments = count_stale(db, Task.HISTORY)
+        catch_up(db)
+    logger.info(f"Rebuilt the histories of {segments:,} segments.")
+
+
+def merge(
+    logs: Annotated[list[Path], typer.Argument(help="Cars' logs, or other offices'.")],
+    log: Annotated[Path, typer.Option("--log", "--out", "--into", help="The office log.")] = DEFAULT_LOG,
+    one_way: Annotated[bool, typer.Option("--one-way", help="Send no marks to those logs.")] = False,
+    config: Annotated[Path, typer.Option(help="The office's limits. It needs no sensors.")] = DEFAULT_CONFIG,
+) -> None:
+    """Join cars' logs into an office log, and carry marks both ways. It is safe to repeat."""
+    from railedge.edge.office.merge import merge_logs
+
+    merge_logs(logs, log, config, one_way=one_way)

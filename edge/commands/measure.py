@@ -81,12 +81,12 @@ def locate(
     config: UnusedConfig = None,
 ) -> None:
     """Tell the running daemon where the car is."""
-    from railedge.edge.log.database import open_log
-    from railedge.edge.log.locations import tell_daemon
+    from railedge.edge.log.formats import LOG, existing_log
+    from railedge.edge.log.runs import tell_daemon
     from railedge.edge.position.locator import Location
 
-    with closing(open_log(log)) as db:
-        tell_daemon(db, Location(at_m, line, None if facing is None else 1 if facing is Facing.UP else -1))
+    with closing(LOG.open_as_it_is(existing_log(log))) as db:
+        tell_daemon(db, Location(at_m, line, {Facing.UP: 1, Facing.DOWN: -1, None: None}[facing]))
     logger.info(f"The daemon has the position {at_m:g} m.")
 
 

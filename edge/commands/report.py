@@ -1,6 +1,5 @@
 """`report`."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +24,8 @@ def report(
     config: Annotated[Path, typer.Option(help="Optional, as the source of the route.")] = DEFAULT_CONFIG,
 ) -> None:
     """Write the grinding list, with the charts and the evidence behind it, as a web page."""
-    from railedge.edge.log.database import is_database, open_log
+    from railedge.edge.history.catch_up import read_log
+    from railedge.edge.log.database import is_database
     from railedge.edge.log.selection import Selection, lines_in
     from railedge.edge.office.planning.routes import load_routes
     from railedge.edge.office.report.document import render
@@ -38,8 +38,7 @@ def report(
     if out.suffix.lower() not in (".html", ".htm"):
         raise RailedgeError(f"the report is a web page, so --out must end in .html, not {out}. Print it for a PDF.")
     selection = Selection.of(line, rail, from_m, to_m, since, until)
-    with closing(open_log(log)) as db:
-        selection.begin_reading(db)
+    with read_log(log, selection) as db:
         routes = load_routes(lines_in(db), route, config)
         summary = summarise(db, selection, routes, within_days, configured_limits(config), Budget())
     if route and (unplaced := [each for each in summary.lines if each not in routes]):

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -47,7 +47,8 @@ def results(
     config: Annotated[Path, typer.Option(help="Only for GeoJSON, as the source of the route.")] = DEFAULT_CONFIG,
 ) -> None:
     """Write the results as a table, with a row for each pass; or the grinding list."""
-    from railedge.edge.log.database import is_database, open_log
+    from railedge.edge.history.catch_up import read_log
+    from railedge.edge.log.database import is_database
     from railedge.edge.log.selection import Selection, lines_in
     from railedge.edge.office.planning.tables import grinding_table, passes_table
     from railedge.edge.office.tables.text import write_csv, write_geojson
@@ -67,7 +68,7 @@ def results(
     if grinding_list and (latest or spectrum):
         raise RailedgeError("--latest and --spectrum are for passes, and do not go with --grinding-list.")
     selection = Selection.of(line, rail, from_m, to_m, since, until)
-    with closing(open_log(log)) as db:
+    with read_log(log, selection) as db:
         if grinding_list:
             columns, batches = grinding_table(db, selection, within_days)
         else:

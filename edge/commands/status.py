@@ -29,10 +29,10 @@ def status(
         live_view.watch(log)
         return
     from railedge.edge.daemon.status_text import describe
-    from railedge.edge.log.database import open_log
+    from railedge.edge.log.formats import LOG, existing_log
     from railedge.edge.log.runs import read_status
 
-    with closing(open_log(log)) as db:
+    with closing(LOG.open_as_it_is(existing_log(log))) as db:
         report = read_status(db, expect_running=expect_running)
     typer.echo(json.dumps(report, indent=2) if as_json else describe(report))
     if report["problems"]:

@@ -10,6 +10,7 @@ from systemd_watchdog.systemd_watchdog import WatchDog
 from railedge.edge.daemon.buffered_log import BufferedLog
 from railedge.edge.daemon.captures import CaptureStore, captures_path
 from railedge.edge.daemon.feed import Arrival, LiveFeed, open_feed
+from railedge.edge.daemon.rules_watch import RulesWatch
 from railedge.edge.log.runs import Position, RunStatus, last_dated_run_s
 from railedge.edge.pipeline.guidance import told_place
 from railedge.edge.pipeline.installation import Installation
@@ -57,13 +58,21 @@ class Daemon:
     def __init__(
         self, installation: Installation, networks: "Networks | None", feed: LiveFeed, port: str, log_path: Path
     ) -> None:
-        self._config, self._feed, self._systemd = installation.site.config, feed, WatchDog()
-        self.status = status = RunStatus(source=port, deadline_ms=self._config.deadline_ms)
-        self._log = BufferedLog(log_path, lambda: LogWriter(installation, networks, log_path, status, feed.clock))
-        self._pipeline = Pipeline(installation.site.survey, status, self._log.submit, feed.clock.now_s)
-        feed.report = self._log.report = self._pipeline.report
+        self._config = installation.site.config
+        self.status = RunStatus(source=port, deadline_ms=self._config.deadline_ms)
+        self._feed = feed
+        self._systemd = WatchDog()
+        self._log = BufferedLog(
+            log_path,
+            lambda: LogWriter(self._pipeline.installation, networks, log_path, self.status, feed.clock.now_s),
+            lambda kind, message: self._pipeline.report(kind, message),
+        )
+        self._pipeline = Pipeline(installation, networks, self.status, self._log.submit, feed.clock.now_s)
+        feed.report = self._pipeline.report
         self._captures = CaptureStore(captures_path(log_path), self._config, self._head, self._pipeline.report)
-        self._beat_s, self._dated_by = 0.0, feed.clock.dated_by
+        self._rules_watch = RulesWatch(installation, self._pipeline.report)
+        self._beat_s = 0.0
+        self._dated_by = feed.clock.dated_by
         self._car_problems: list[str] = []
         self._seen: tuple[int, float] | None = None  # samples received and chainage, at the last beat
 
@@ -74,28 +83,41 @@ class Daemon:
         self._log.start()
         logger.info(f"Reading {self.status.source}.")
         self._systemd.ready()
-        for arrival in self._feed.arrivals():
-            if arrival:
-                self._take(arrival)
-            elif time.monotonic() - self._beat_s >= _BEAT_S:
-                self._beat()
-        self._pipeline.end_stream()
-        self._refresh_status()
-        self._log.submit(LogWriter.finish)
+        try:
+            for arrival in self._feed.arrivals():
+                if arrival:
+                    self._take(arrival)
+                else:
+                    self._use_pause()
+            self._pipeline.end_stream()
+            self._refresh_status()
+        finally:
+            self._log.finish()
+        if lost := self._log.passes_waiting:
+            raise RailedgeError(
+                f"the log could not be written to the end, and {lost:,} passes are lost. Check the disk. "
+                "`railedge analyze` of the raw captures gives back those that were captured."
+            )
 
     def close(self) -> None:
         self._captures.close()
-        if not self._log.close():
-            self.status.passes_dropped += self._pipeline.passes_waiting
-            logger.info(
-                f"The log could not be written to the end, and {self._pipeline.passes_waiting:,} passes are lost."
-            )
+        self._log.close()
 
     def _take(self, arrival: Arrival) -> None:
         if not self._pipeline.is_reading(arrival.block.stream):
             self._pipeline.begin_stream(arrival.block, keeps_leg=True)
         self._captures.write(arrival.block, self._feed.clock.now_s())
         self._pipeline.push(arrival.block, arrival.arrived_ns, arrival.decode_ms, is_overdue=arrival.is_overdue)
+        self._log.flush()
+
+    def _use_pause(self) -> None:
+        """Stale rows get one slice of work at each beat, and any time in which no input is waiting."""
+        if time.monotonic() - self._beat_s >= _BEAT_S:
+            self._beat()
+            self._log.use(LogWriter.catch_up_a_little)
+        while self._feed.is_idle and time.monotonic() - self._beat_s < _BEAT_S:
+            if not self._log.use(LogWriter.catch_up_a_little):
+                break
 
     def _head(self) -> Note:
         return Note(dating=self._feed.dating, whereabouts=self._pipeline.whereabouts())
@@ -107,25 +129,29 @@ class Daemon:
         self._log.check_file()
         if self._log.is_failing:
             self._captures.yield_room()
-        if self._log.is_idle:
-            self._log.submit(self._tend)
-        else:
-            self._log.work()
+        self._pipeline.installation = self._rules_watch.latest()
+        self._log.use(self._tend)
 
     def _tend(self, writer: LogWriter) -> None:
-        self._feed.told = writer.tend() or self._feed.told
-        self._car_problems = [CAR_CHANGED] * writer.car_has_changed
+        writer.use_rules(self._pipeline.installation.rules)
+        self._feed.told = writer.beat() or self._feed.told
+        self._car_problems = [CAR_CHANGED] if writer.car_has_changed else []
 
     def _refresh_status(self) -> None:
-        feed, status = self._feed, self.status
+        feed = self._feed
+        status = self.status
         if feed.clock.dated_by != self._dated_by:
             self._dated_by = feed.clock.dated_by
             for stream, dating in feed.redated():
                 self._pipeline.redate(stream, dating)
-        status.frames_rejected, status.link = feed.decoder.rejected, feed.link.state
+        status.frames_rejected = feed.decoder.rejected
+        status.link = feed.link.state
         status.clock = feed.clock.dated_by.name.lower()
-        status.problems = feed.problems() + self._pipeline.alerts.problems() + self._car_problems
-        place, before = self._pipeline.whereabouts(), self._seen
+        status.problems = (
+            feed.problems() + self._pipeline.alerts.problems() + self._car_problems + self._rules_watch.problems
+        )
+        place = self._pipeline.whereabouts()
+        before = self._seen
         self._seen = None if place.at_m is None else (status.samples_received, place.at_m)
         speed_kmh = None
         if self._seen and before and (samples := self._seen[0] - before[0]):

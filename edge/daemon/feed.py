@@ -35,7 +35,7 @@ class Arrival:
 
 class LiveFeed:
     def __init__(self, config: Config, samples: PortReader, gnss: PortReader | None, last_run_s: float | None) -> None:
-        self.report: Callable[[str, str], None] = lambda _, message: logger.info(message)
+        self.report: Callable[[str, str], None] = lambda _, message: logger.warning(message)
         self.decoder = make_decoder(config)
         self.clock = Timekeeper(last_run_s, self._report)
         self.link = LinkWatch(config, self._report, time.monotonic())
@@ -47,6 +47,10 @@ class LiveFeed:
         self._timers: deque[StreamTimer] = deque(maxlen=_MOST_STREAMS_TO_REDATE)
         self._source: Stream | None = None
         self._is_overloaded = False
+
+    @property
+    def is_idle(self) -> bool:
+        return self._samples.is_empty
 
     def arrivals(self) -> Iterator[Arrival | None]:
         """Yields None between reads, and at least ten times a second, until the feed is stopped."""
@@ -79,7 +83,9 @@ class LiveFeed:
         return [(timer.stream, timer.dating) for timer in self._timers if timer.redate()]
 
     def problems(self) -> list[str]:
-        found = [self.link.problem(time.monotonic()), _OVERLOAD * self._is_overloaded]
+        found = [self.link.problem(time.monotonic())]
+        if self._is_overloaded:
+            found.append(_OVERLOAD)
         if self.dating and not self.dating.dated_by:
             found.append("The clock is not set, so passes are undated.")
         if self.dating and self.dating.wrong_rate_from is not None:
@@ -109,9 +115,9 @@ class LiveFeed:
         self.link.on_input(time.monotonic(), len(chunk.data), has_samples=bool(blocks), has_noise=has_noise)
 
     def _set_overloaded(self, is_overloaded: bool) -> None:
-        if is_overloaded > self._is_overloaded:
+        if is_overloaded and not self._is_overloaded:
             self.report("overload", _OVERLOAD)
-        elif is_overloaded < self._is_overloaded:
+        elif self._is_overloaded and not is_overloaded:
             self.report("caught_up", "Analysis has caught up with the port.")
         self._is_overloaded = is_overloaded
 

@@ -1,6 +1,5 @@
 """The crew's live view."""
 
-import sqlite3
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -14,15 +13,15 @@ from rich.text import Text
 
 from railedge.edge import quality
 from railedge.edge.daemon.status_text import facts, headline, printable
-from railedge.edge.log.database import open_log
-from railedge.edge.log.results import COLUMNS, KEY_COLUMNS, read_batches
+from railedge.edge.log.database import DatabaseError
+from railedge.edge.log.formats import LOG, existing_log
+from railedge.edge.log.results import COLUMNS, KEY_COLUMNS, latest_pass_ids, read_batches
 from railedge.edge.log.runs import read_status
 from railedge.edge.table import rows_of
 from railedge.firmware_bridge.common.messages import RailedgeError
 
 _EVERY_S = 0.5
 _SEGMENTS, _EVENTS = 8, 3
-_LATEST = f"SELECT id FROM passes ORDER BY id DESC LIMIT {_SEGMENTS}"
 _NUMBERS = {"speed_kmh": ("km/h", 0), "wavelength_mm": ("Wave mm", 0), "chi": ("CHI", 1), "days_to_limit": ("Days", 0)}
 _BANDS = ("30_100", "100_300")
 
@@ -43,15 +42,11 @@ def _write_lines(log_path: Path) -> None:
     shown = ""
     while True:
         status, _ = _look(log_path)
-        parts = (
-            [status]
-            if isinstance(status, str)
-            else [
-                headline(status).partition(", last heard")[0],
-                *status["problems"],
-                *(f"{k}: {v}" for k, v in facts(status).items()),
-            ]
-        )
+        if isinstance(status, str):
+            parts = [status]
+        else:
+            parts = [headline(status).partition(", last heard")[0], *status["problems"]]
+            parts += [f"{name}: {text}" for name, text in facts(status).items()]
         if (line := printable(" | ".join(parts))) != shown:
             print(shown := line, flush=True)
         time.sleep(_EVERY_S)
@@ -60,14 +55,11 @@ def _write_lines(log_path: Path) -> None:
 def _look(log_path: Path) -> tuple[dict[str, Any] | str, list[dict[str, Any]]]:
     """Opens the log each time, since it may not be there yet, or may have been set aside."""
     try:
-        with closing(open_log(log_path)) as db:
-            rows = list(
-                rows_of(
-                    read_batches(db, COLUMNS | KEY_COLUMNS, pass_ids=[pass_id for (pass_id,) in db.execute(_LATEST)])
-                )
-            )
+        with closing(LOG.open_as_it_is(existing_log(log_path))) as db:
+            pass_ids = latest_pass_ids(db, _SEGMENTS) if db.format_version == LOG.version else []
+            rows = list(rows_of(read_batches(db, COLUMNS | KEY_COLUMNS, pass_ids=pass_ids))) if pass_ids else []
             return read_status(db), rows[::-1]
-    except (RailedgeError, sqlite3.Error) as error:
+    except (RailedgeError, DatabaseError) as error:
         return f"Waiting: {error}", []
 
 
@@ -75,25 +67,15 @@ def _screen(status: dict[str, Any] | str, rows: list[dict[str, Any]]) -> Rendera
     if isinstance(status, str):
         return _text(status)
     grid = Table.grid(padding=(0, 2))
-    latency = status["latency_ms"]
-    timed = (
-        {}
-        if latency["p50"] is None
-        else {"Latency": "{p50:.1f} ms at p50, {p99:.1f} at p99, {max:.1f} at worst".format(**latency)}
-    )
-    for name, text in (facts(status) | timed).items():
+    lines = facts(status)
+    if status["latency_ms"]["p50"] is not None:
+        lines["Latency"] = "{p50:.1f} ms at p50, {p99:.1f} at p99, {max:.1f} at worst".format(**status["latency_ms"])
+    for name, text in lines.items():
         grid.add_row(_text(name, "bold"), _text(text))
     colour = "red" if status["problems"] else "green" if status["running"] else "yellow"
-    return Group(
-        _text(headline(status), f"bold reverse {colour}"),
-        *(_text(f"! {problem}", "bold red") for problem in status["problems"]),
-        grid,
-        _segments(rows),
-        *(
-            _text(f"{event['time'][11:19]}  {event['message']}", "dim")
-            for event in status["events"][: -_EVENTS - 1 : -1]
-        ),
-    )
+    problems = [_text(f"! {problem}", "bold red") for problem in status["problems"]]
+    events = [_text(f"{event['time'][11:19]}  {event['message']}", "dim") for event in status["events"][-_EVENTS:]]
+    return Group(_text(headline(status), f"bold reverse {colour}"), *problems, grid, _segments(rows), *reversed(events))
 
 
 def _segments(rows: list[dict[str, Any]]) -> Table:

@@ -19,14 +19,17 @@ def facts(status: dict[str, Any]) -> dict[str, str]:
         found["Position"] = f"{position['line']}, {at}{speed}"
         found["Link"] = f"{_LINKS.get(status['link'], status['link'])}; clock {_CLOCKS[status['clock']]}"
     precisions = (f"{name} in {precision.upper()}" for name, precision in status["precisions"].items())
-    return found | {
-        "Samples": "{samples_received:,} received, {samples_lost:,} lost".format(**status),
-        "Rejected": "{frames_rejected:,} lines or frames".format(**status),
-        "Passes": "{passes:,}, of which {deadline_misses:,} missed the {deadline_ms:g} ms deadline".format(**status)
-        + "; {passes_dropped:,} dropped".format(**status) * bool(status["passes_dropped"]),
-        "Backend": ", ".join([status["backend"], *precisions])
-        + f" ({status['fallback_reason']})" * bool(status["fallback_reason"]),
-    }
+    found["Samples"] = "{samples_received:,} received, {samples_lost:,} lost".format(**status)
+    found["Rejected"] = "{frames_rejected:,} lines or frames".format(**status)
+    found["Passes"] = "{passes:,}, of which {deadline_misses:,} missed the {deadline_ms:g} ms deadline".format(**status)
+    if status["passes_dropped"]:
+        found["Passes"] += f"; {status['passes_dropped']:,} dropped"
+    found["Backend"] = ", ".join([status["backend"], *precisions])
+    if status["fallback_reason"]:
+        found["Backend"] += f" ({status['fallback_reason']})"
+    if status["stale_segments"]:
+        found["Stale"] = f"{status['stale_segments']:,} segments are not up to date yet"
+    return found
 
 
 def describe(status: dict[str, Any]) -> str:
@@ -36,8 +39,9 @@ def describe(status: dict[str, Any]) -> str:
         lines.append(f"\n{'ms':10}{'p50':>9}{'p99':>9}{'max':>9}")
         for name, spread in {"latency": status["latency_ms"], **status["stages_ms"]}.items():
             lines.append(f"{name:10}" + "".join(f"{value:9.2f}" for value in spread.values()))
-    events = ["{time}  {message}".format(**event) for event in status["events"]]
-    return "\n".join(map(printable, "\n".join(lines + [""] * bool(events) + events).split("\n")))
+    if status["events"]:
+        lines += ["", *("{time}  {message}".format(**event) for event in status["events"])]
+    return "\n".join(map(printable, "\n".join(lines).split("\n")))
 
 
 def printable(text: str) -> str:

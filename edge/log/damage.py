@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from railedge.edge.log.database import connect_read_only, is_database, journal_path
+from railedge.edge.log.database import connect, is_database, journal_path
 from railedge.edge.stored import sync
 from railedge.firmware_bridge.common.messages import RailedgeError
 
@@ -28,8 +28,8 @@ def find_damage(path: Path) -> str | None:
         journal = journal_path(path)  # SQLite would delete it
         return "it is empty, and its journal is not" if journal.exists() and journal.stat().st_size else None
     try:
-        with closing(connect_read_only(path)) as db:
-            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+        with closing(connect(path, read_only=True)) as db:
+            verdict = db.value("PRAGMA quick_check(1)")
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         if isinstance(error, sqlite3.OperationalError) and not is_damage(error):
             raise

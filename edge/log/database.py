@@ -1,22 +1,129 @@
-"""Opening railedge's SQLite files."""
+"""A connection to one of railedge's SQLite files, and the ways to read and write through it."""
 
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from railedge.edge.stored import refuse_newer
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.common.messages import RailedgeError
 
-LOG_VERSION = 1
-_JOURNAL_BYTES = 1 << 24
-LOG_APPLICATION_ID = int.from_bytes(b"rllg", "big")
+Item = TypeVar("Item")
+Row = sqlite3.Row
+DatabaseError = sqlite3.DatabaseError
+AccessError = sqlite3.OperationalError  # the disk is full, failing or read-only, or another program has the lock
+
+_TURN_S = 0.05
+_BETWEEN_TURNS_S = 0.02
+
+# A version tells a merge which of two logs holds the later state of a pass or a mark. It is the time of the change
+# in nanoseconds, but always above the version that it replaces. So a change outranks all that its log had seen,
+# however wrong the clock is. Clocks decide only between logs that changed the same thing unaware of each other.
+_VERSION_STEP_NS = 1_000_000
+NEXT_VERSION = f"max(version + {_VERSION_STEP_NS}, :now_ns)"
+
+
+def next_version(version: int) -> int:
+    return max(version + _VERSION_STEP_NS, time.time_ns())
+
+
+class Database(sqlite3.Connection):
+    path: Path
+    is_copy = False  # of the file at that path
+    records: dict[str, Any]  # those that have been read, by id
+
+    @property
+    def format_version(self) -> int:
+        return int(self.value("PRAGMA user_version"))
+
+    def value(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> Any:
+        """The first cell of the first row, or None if there is no row."""
+        row = self.execute(query, parameters).fetchone()
+        return None if row is None else row[0]
+
+    def values(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
+        return [row[0] for row in self.execute(query, parameters)]
+
+    def upsert(self, table: str, row: Mapping[str, Any]) -> int:
+        places = ", ".join("?" * len(row))
+        cursor = self.execute(f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({places})", tuple(row.values()))
+        return cursor.lastrowid or 0
+
+    def wait_for_lock(self, most_s: float) -> None:
+        self.execute(f"PRAGMA busy_timeout = {1000 * most_s:.0f}")
+
+    @contextmanager
+    def snapshot(self) -> Iterator[int]:
+        """One view of a file that others may be writing. Yields its `others_commits`."""
+        self.execute("BEGIN")
+        with self:
+            yield self.others_commits()
+
+    def others_commits(self) -> int:
+        """A number that changes whenever another connection has written."""
+        return int(self.value("PRAGMA data_version"))
+
+    @contextmanager
+    def transaction(self, *, flush: bool = True) -> Iterator[None]:
+        """Takes the write lock first, so that what is read inside cannot go stale.
+
+        Without `flush` a power cut may undo it, but only whole, and with all that came after it.
+        """
+        self.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
+        self.execute("BEGIN IMMEDIATE")
+        with self:
+            yield
+
+    def write_in_turns(self, items: Iterable[Item], write: Callable[[Item], object]) -> None:
+        """In short transactions, so that other writers get the lock between them."""
+        waiting = deque(items)
+        while waiting:
+            with self.transaction():
+                until_s = time.monotonic() + _TURN_S
+                while waiting and time.monotonic() < until_s:
+                    write(waiting.popleft())
+            if waiting:
+                time.sleep(_BETWEEN_TURNS_S)
+
+
+def connect(path: Path, *, read_only: bool = False) -> Database:
+    """With `read_only` it never writes to the file, not even to fold in its journal."""
+    has_journal = journal_path(path).exists()
+    if path.exists() and not has_journal and not _may_write(path):
+        mode = "ro&immutable=1"  # SQLite must be told to make no files beside it
+    elif read_only:
+        mode = "ro" if has_journal else "rw"  # only a connection that may write clears away the journal that it makes
+    else:
+        mode = "rwc"
+    db = _connect(f"{path.resolve().as_uri()}?mode={mode}", path)
+    db.execute(f"PRAGMA query_only = {read_only}")
+    return db
+
+
+def temporary_copy(db: Database) -> Database:
+    """SQLite deletes its file however the process ends."""
+    copy = _connect("", db.path)
+    copy.is_copy = True
+    db.backup(copy)
+    return copy
+
+
+def _connect(uri: str, path: Path) -> Database:
+    db = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, factory=Database)
+    db.path = path
+    db.records = {}
+    db.row_factory = sqlite3.Row
+    db.execute("PRAGMA foreign_keys = ON")
+    return db
+
+
+def journal_path(path: Path) -> Path:
+    return Path(f"{path.resolve()}-wal")
 
 
 def is_database(path: Path) -> bool:
@@ -26,74 +133,13 @@ def is_database(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def open_log(path: Path, *, create: bool = False) -> sqlite3.Connection:
-    if not create and not (path.exists() and path.stat().st_size):
-        raise RailedgeError(f"there is no log at {path}. Run `railedge run` or `analyze` first, or give --log.")
-    schema = (resources.files("railedge.edge.log") / "schema.sql").read_text(encoding="utf-8")
-    return open_database(path, "log", LOG_APPLICATION_ID, LOG_VERSION, schema)
+def is_writable(path: Path) -> bool:
+    """The mode is asked too, since root may write what was meant to be left alone."""
+    return _may_write(path) and all(each.stat().st_mode & 0o222 for each in (path, path.resolve().parent))
 
 
-def connect_read_only(path: Path) -> sqlite3.Connection:
-    """Never writes to the file, not even to fold in its journal."""
-    # Only a connection that may write clears away the empty journal that it makes.
-    mode = "ro&immutable=1" if _is_frozen(path) else "ro" if journal_path(path).exists() else "rw"
-    db = sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True, timeout=60)
-    db.execute("PRAGMA query_only = ON")
-    return db
-
-
-def journal_path(path: Path) -> Path:
-    return Path(f"{path.resolve()}-wal")
-
-
-def _is_frozen(path: Path) -> bool:
-    """Not this user's to write, and with no journal: SQLite must be told to make no files beside it."""
-    path = path.resolve()
-    return (
-        path.exists()
-        and not all(os.access(each, os.W_OK) for each in (path, path.parent))
-        and not journal_path(path).exists()
-    )
-
-
-def open_database(path: Path, kind: str, application_id: int, version: int, schema: str) -> sqlite3.Connection:
-    """Creates the tables in a new file, and leaves any other program's file untouched."""
-    try:
-        db = connect_read_only(path) if _is_frozen(path) else sqlite3.connect(path, timeout=60)
-        db.isolation_level = None
-        if _is_empty(db):
-            db.execute("PRAGMA journal_mode = WAL")
-            with transaction(db):
-                if _is_empty(db):  # another process may have been first
-                    for statement in schema.split(";\n"):
-                        db.execute(statement)
-                    db.execute(f"PRAGMA application_id = {application_id}")
-                    db.execute(f"PRAGMA user_version = {version}")
-        if _value(db, "PRAGMA application_id") != application_id:
-            raise sqlite3.DatabaseError("it belongs to another program")
-    except sqlite3.OperationalError:  # the disk, which the daemon waits for
-        raise
-    except sqlite3.DatabaseError as error:
-        raise RailedgeError(f"cannot use {path} as a railedge {kind}: {error}. Check the path.") from error
-    refuse_newer(str(path), _value(db, "PRAGMA user_version"), version)
-    db.execute("PRAGMA synchronous = FULL")
-    db.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")  # a long reader lets it grow
-    db.row_factory = sqlite3.Row
-    return db
-
-
-@contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    """Takes the write lock first, so that what is read inside cannot go stale."""
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        yield
-
-
-def upsert(db: sqlite3.Connection, table: str, row: dict[str, Any]) -> int:
-    marks = ", ".join("?" * len(row))
-    cursor = db.execute(f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))
-    return cursor.lastrowid or 0
+def _may_write(path: Path) -> bool:
+    return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
 
 
 def to_blob(array: Array | None) -> bytes | None:
@@ -102,11 +148,3 @@ def to_blob(array: Array | None) -> bytes | None:
 
 def from_blob(blob: bytes) -> Array:
     return np.frombuffer(blob, "<f4")
-
-
-def _is_empty(db: sqlite3.Connection) -> bool:
-    return not _value(db, "SELECT count(*) FROM sqlite_master")
-
-
-def _value(db: sqlite3.Connection, query: str) -> int:
-    return int(db.execute(query).fetchone()[0])

@@ -1,7 +1,6 @@
 """The table of results, with a row for each pass."""
 
 import json
-import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
@@ -11,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from railedge.edge import quality
-from railedge.edge.log.database import from_blob
+from railedge.edge.log.database import Database, from_blob
+from railedge.edge.log.derived import HAS_CAR_FAULT
 from railedge.edge.log.selection import EVERYTHING, Selection
 from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, band_rms
-from railedge.edge.table import Columns, Table, column_of
+from railedge.edge.table import Columns, Table, column_of, table_of
 from railedge.firmware_bridge.blocks import Array
 
 _ROWS_PER_BATCH = 10_000
@@ -42,7 +42,7 @@ SPECTRUM_COLUMNS: Columns = {f"level_{mm:g}mm_db".replace(".", "_"): float for m
 # For those who go on to ask the log more of a row.
 KEY_COLUMNS: Columns = {"pass_id": int, "segment_id": int, "time_s": float, "rules_id": str, "life_ended": bool}
 
-_QUERY = """
+_QUERY = f"""
 SELECT passes.id AS pass_id, segment_id, rules_id, life_ended,
        time_s, iif(instr(faults, 'undated'), NULL, time_s) AS time,
        line, passes.rail, start_m, end_m, speed_mps * 3.6 AS speed_kmh, quality, unavailable, spectrum,
@@ -57,18 +57,29 @@ FROM passes
 JOIN segments ON segments.id = segment_id
 JOIN acquisitions ON acquisitions.id = acquisition_id
 JOIN derived ON derived.pass_id = passes.id
-LEFT JOIN roughness ON roughness.pass_id = passes.id AND response_id IS NOT car_changed_under
+LEFT JOIN roughness ON roughness.pass_id = passes.id AND NOT {HAS_CAR_FAULT}
 LEFT JOIN timings ON timings.pass_id = passes.id
-WHERE {}
+WHERE {{}}
 ORDER BY time_s, line, start_m, passes.rail, car, key
 """
+_FORECASTS = """
+SELECT passes.time_s AS time, line, segments.rail, start_m, end_m, steps_ahead, forecasts.time_s AS forecast_time,
+    chi, chi_low, chi_high
+FROM segments JOIN passes ON segments.id = segment_id JOIN forecasts ON pass_id = passes.id
+WHERE {} ORDER BY 1, 2, 4, 3, 6
+"""
+# A mark takes the names of both tables, so that the same filters hold.
+_MARKS = """
+SELECT time_s AS time, line, rail, start_m, end_m, kind, note
+FROM (SELECT line, rail, from_m AS start_m, to_m AS end_m, time_s, kind, note, '' AS faults FROM marks) AS segments
+WHERE {} ORDER BY 1, 2, 4, 3
+"""
+_PLACE: Columns = {"time": datetime, "line": str, "rail": str, "start_m": float, "end_m": float}
+_AHEAD: Columns = {"steps_ahead": int, "forecast_time": datetime, "chi": float, "chi_low": float, "chi_high": float}
 
 
 def read_batches(
-    db: sqlite3.Connection,
-    columns: Columns = COLUMNS,
-    selection: Selection = EVERYTHING,
-    pass_ids: Collection[int] | None = None,
+    db: Database, columns: Columns = COLUMNS, selection: Selection = EVERYTHING, pass_ids: Collection[int] | None = None
 ) -> Iterator[Table]:
     """In time order."""
     condition, values = selection.where()
@@ -82,6 +93,22 @@ def read_batches(
         cells: dict[str, Any] = dict(zip(names, zip(*rows, strict=True), strict=True))
         cells |= _unpacked(cells)
         yield {name: column_of(cells[name], kind) for name, kind in columns.items()}
+
+
+def forecasts_table(db: Database, selection: Selection) -> Table:
+    condition, values = selection.where()
+    return table_of(db.execute(_FORECASTS.format(condition), values).fetchall(), _PLACE | _AHEAD)
+
+
+def marks_table(db: Database, selection: Selection) -> Table:
+    condition, values = selection.where()
+    rows = db.execute(_MARKS.format(condition.replace("passes.", "segments.")), values).fetchall()
+    return table_of(rows, _PLACE | {"kind": str, "note": str})
+
+
+def latest_pass_ids(db: Database, count: int) -> list[int]:
+    """Of those that were stored last."""
+    return db.values("SELECT id FROM passes ORDER BY id DESC LIMIT ?", (count,))
 
 
 def _unpacked(cells: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,12 @@
+-- The log as it is created today. Each change here needs a script in migrations/.
+
 -- Facts: what was measured and what was done to the rail. Times are seconds since 1970, UTC.
 
 -- One row.
 CREATE TABLE this_log (
     id TEXT NOT NULL,  -- random, since two cars may share a name
-    office TEXT  -- in an office log, its settings as JSON
+    office TEXT,  -- in an office log, its settings as JSON
+    algorithms INTEGER NOT NULL DEFAULT 1  -- the version that every row has, or is queued to get
 );
 INSERT INTO this_log (id) VALUES (lower(hex(randomblob(6))));
 
@@ -23,6 +26,7 @@ CREATE TABLE segments (
     rail TEXT NOT NULL,
     start_m REAL NOT NULL,
     end_m REAL NOT NULL,
+    plan TEXT,  -- in an office: which history gave each kind of pass its rows, as JSON
     UNIQUE (line, start_m, end_m, rail)
 );
 
@@ -66,24 +70,14 @@ CREATE TABLE passes (
     bundle_id TEXT REFERENCES records,
     network_life REAL,
     offset_ms2 REAL,
-    car_change TEXT,  -- what the review along the line found, as a word of `quality`
-    car_changed_under TEXT,  -- the response that the car had then departed from; '' with none
-    version INTEGER NOT NULL DEFAULT 0,  -- grows with each change that the car makes: see versions.py
-    -- In an office: the log that measured it, the rules that it had there, and whether the review there flagged it.
-    origin TEXT,
-    own_rules_id TEXT REFERENCES records,
-    was_flagged INTEGER,
+    version INTEGER NOT NULL DEFAULT 0,  -- grows with each change that the car makes: see database.py
+    origin TEXT,  -- in an office: the log that measured it
+    own_rules_id TEXT REFERENCES records,  -- in an office: the rules that it had in that log
     UNIQUE (acquisition_id, first_sample, rail)
 );
 CREATE INDEX passes_by_version ON passes (acquisition_id, version, first_sample, rail, origin);
-CREATE INDEX passes_once_flagged ON passes (time_s) WHERE was_flagged;
 CREATE INDEX passes_by_segment ON passes (segment_id, time_s);
 CREATE INDEX passes_by_time ON passes (time_s);
-CREATE INDEX passes_by_change ON passes (car_changed_under) WHERE car_changed_under IS NOT NULL;
-
--- A flag is the smallest of changes, so that a mark which reaches an old copy of the log does not make it the newer.
-CREATE TRIGGER flag_changed AFTER UPDATE OF car_change ON passes WHEN new.origin IS NULL
-BEGIN UPDATE passes SET version = version + 1 WHERE id = new.id; END;
 
 -- A merge must tell a pass that was removed from one that a log never had.
 CREATE TABLE removed_passes (
@@ -96,7 +90,22 @@ CREATE TABLE removed_passes (
 
 -- When `recompute --since` said that the car became what it is. No pass is held against one from before.
 CREATE TABLE refits (
-    time_s REAL PRIMARY KEY
+    origin TEXT NOT NULL,  -- in an office, the car's log. Otherwise ''
+    time_s REAL NOT NULL,
+    PRIMARY KEY (origin, time_s)
+);
+
+-- When a response stopped describing the car. Only passes from then on may take a response that is unlike it.
+CREATE TABLE response_ends (
+    response_id TEXT PRIMARY KEY,
+    time_s REAL NOT NULL
+);
+
+-- In a car's log: the calibration and the limits that are in force on each line.
+CREATE TABLE line_rules (
+    line TEXT PRIMARY KEY,
+    rules_id TEXT NOT NULL REFERENCES records,
+    applied_ns INTEGER NOT NULL
 );
 
 CREATE TABLE marks (
@@ -151,23 +160,40 @@ CREATE TABLE derived (
     days_to_limit REAL,
     days_to_limit_high REAL,
     days_from TEXT,
-    curve_days REAL  -- kept where the network gave the date too, so that the next one can be held against it
+    curve_days REAL,  -- kept where the network gave the date too, so that the next one can be held against it
+    algorithms INTEGER NOT NULL DEFAULT 1  -- the version that made this row
 );
 
-CREATE TABLE histories (
-    segment_id INTEGER PRIMARY KEY REFERENCES segments,
-    basis TEXT NOT NULL,
-    state TEXT NOT NULL
+-- The periods in which one side of a car was not as it had been.
+CREATE TABLE car_faults (
+    rig_id TEXT NOT NULL REFERENCES records,
+    side TEXT NOT NULL,
+    from_s REAL NOT NULL,
+    to_s REAL NOT NULL,
+    reason TEXT NOT NULL  -- a word of `quality`
 );
+CREATE INDEX car_faults_by_time ON car_faults (rig_id, side, to_s);
 
--- What a merge or a mark has yet to do, in case it is killed.
-CREATE TABLE due_segments (
-    segment_id INTEGER PRIMARY KEY REFERENCES segments,
+-- The queue of what is out of date, and the states that its work can resume from: see stale.py.
+CREATE TABLE stale (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task INTEGER NOT NULL,
+    subject NOT NULL,
     since_s REAL NOT NULL
 );
-CREATE TABLE due_reviews (
-    since_s REAL PRIMARY KEY
+CREATE INDEX stale_by_subject ON stale (task, subject, since_s);
+
+CREATE TABLE checkpoints (
+    task INTEGER NOT NULL,
+    subject NOT NULL,
+    time_s REAL NOT NULL,
+    passes_since_kept INTEGER NOT NULL,
+    state TEXT NOT NULL
 );
+CREATE INDEX checkpoints_by_time ON checkpoints (task, subject, time_s);
+CREATE INDEX checkpoints_not_kept ON checkpoints (task, subject) WHERE passes_since_kept > 0;
+
+-- The waveforms that a merge has yet to copy.
 CREATE TABLE due_waveforms (
     pass_id INTEGER PRIMARY KEY REFERENCES passes,
     source_id TEXT NOT NULL,

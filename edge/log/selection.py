@@ -1,11 +1,11 @@
 """The part of a log that a user asks about."""
 
 import re
-import sqlite3
 from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Any
 
+from railedge.edge.log.database import Database
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.common.times import parse_time
 from railedge.firmware_bridge.settings import RAILS
@@ -56,23 +56,24 @@ class Selection:
             until_s += _LAST_INSTANT_OF_A_DAY_S
         if since_s is not None and until_s is not None and until_s < since_s:
             raise RailedgeError(f"the period ends ({until}) before it begins ({since}).")
-        return cls(
-            line, None if rail is None or rail.lower() == "both" else rail.lower(), from_m, to_m, since_s, until_s
-        )
+        one_rail = rail.lower() if rail and rail.lower() in RAILS else None
+        return cls(line, one_rail, from_m, to_m, since_s, until_s)
 
     def where(self, *, segments: bool = True, passes: bool = True) -> tuple[str, dict[str, Any]]:
         """An SQL condition on the tables of those names, and its parameters."""
-        values, conditions = asdict(self), (_OF_SEGMENTS if segments else {}) | (_OF_PASSES if passes else {})
+        values = asdict(self)
+        conditions = (_OF_SEGMENTS if segments else {}) | (_OF_PASSES if passes else {})
         return " AND ".join(each for name, each in conditions.items() if values[name] is not None) or "1", values
 
-    def begin_reading(self, db: sqlite3.Connection) -> None:
-        db.execute("BEGIN")  # one view of a log that a daemon may be writing
-        self.require_line_in(db)
+    def holds(self, line: str, rail: str, start_m: float, end_m: float) -> bool:
+        is_before = self.from_m is not None and end_m <= self.from_m
+        is_beyond = self.to_m is not None and start_m >= self.to_m
+        return self.line in (None, line) and self.rail in (None, rail) and not is_before and not is_beyond
 
-    def require_line_in(self, db: sqlite3.Connection) -> None:
+    def require_line_in(self, db: Database) -> None:
         """A misspelt line must not read as a line with nothing to grind."""
         lines = lines_in(db)
-        is_marked = db.execute("SELECT 1 FROM marks WHERE line = ?", (self.line,)).fetchone()
+        is_marked = db.value("SELECT 1 FROM marks WHERE line = ?", (self.line,))
         if self.line is not None and self.line not in lines and not is_marked:
             raise RailedgeError(
                 f"the log has no line {self.line!r}. It has {', '.join(map(repr, lines[:20])) or 'none'}."
@@ -82,5 +83,5 @@ class Selection:
 EVERYTHING = Selection()
 
 
-def lines_in(db: sqlite3.Connection) -> list[str]:
-    return [line for (line,) in db.execute("SELECT DISTINCT line FROM segments ORDER BY line")]
+def lines_in(db: Database) -> list[str]:
+    return db.values("SELECT DISTINCT line FROM segments ORDER BY line")

@@ -34,9 +34,14 @@ class PassFacts:
     measurement: Measurement | None
     response_id: str | None = None
     roughness: Roughness | None = None  # under that response
-    car_changed: str | None = None  # how, if the review along the line found so
+    car_fault: str | None = None  # that the review of the car found at its time
     bundle_id: str | None = None  # the bundle that was loaded when the pass was measured
     network_life: float | None = None  # that bundle's answer for this pass alone, if it reads waveforms
+
+    @property
+    def is_comparable(self) -> bool:
+        """With its segment's past, in the review of the car."""
+        return not self.faults and self.measurement is not None and self.measurement.rail_spectrum is not None
 
     def shape(self, shortest_mm: float | None) -> Shape | None:
         """Of the roughness down to that wavelength, or of the acceleration for None."""
@@ -97,6 +102,4 @@ def reassess(facts: PassFacts, response: Response, waveform: Array | None) -> Pa
     lines = None if waveform is None else measure(waveform, facts.rig.layout, facts.ground_speed_mps)[1]
     roughness = facts.correction(response).estimate(facts.measurement, lines)
     roughness = roughness if lines else carry_depth(facts.roughness, roughness)
-    # A later response may describe the changed car. The first one explains nothing.
-    car_changed = None if facts.response_id else facts.car_changed
-    return replace(facts, response_id=response.id, roughness=roughness, car_changed=car_changed)
+    return replace(facts, response_id=response.id, roughness=roughness)

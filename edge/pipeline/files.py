@@ -1,63 +1,88 @@
 """The pipeline fed from recordings."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from railedge.edge.log.acquisitions import Acquisition, Origin
+from railedge.edge.log.acquisitions import Origin
+from railedge.edge.log.passes import Acquisition
 from railedge.edge.log.runs import RunStatus
-from railedge.edge.pipeline.log_writer import Job, LogWriter
+from railedge.edge.pipeline.entries import Entry
+from railedge.edge.pipeline.installation import Installation
+from railedge.edge.pipeline.log_writer import LogWriter
 from railedge.edge.pipeline.pipeline import Pipeline
 from railedge.edge.pipeline.recorded_runs import RecordedRun
-from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.blocks import SampleBlock
 from railedge.firmware_bridge.captures.notes import Dating, notes_of
 from railedge.firmware_bridge.common.messages import logger
 from railedge.firmware_bridge.common.times import DatedBy, format_time
+
+if TYPE_CHECKING:
+    from railedge.edge.runtimes.networks import Networks
 
 
 class FileAnalysis:
     """Undated recordings follow one another from the stated time, or begin with their fixes or their files."""
 
     def __init__(
-        self, survey: Survey, log: LogWriter, status: RunStatus, start_s: float | None, restated: dict[str, Dating]
+        self,
+        installation: Installation,
+        networks: "Networks | None",
+        log: LogWriter,
+        status: RunStatus,
+        start_s: float | None,
+        restated: dict[str, Dating],
     ) -> None:
+        self._config = installation.site.config
+        self._log = log
+        self._next_s = start_s
         self._restated = restated
-        self._config, self._log, self._next_s = survey.config, log, start_s
-        self._pipeline = Pipeline(survey, status, self._do)
+        self._pipeline = Pipeline(installation, networks, status, self._write)
         self._seen: set[str] = set()
         self._acquisition: Acquisition | None = None
         self._is_excerpt = False
 
-    def analyze(self, run: RecordedRun) -> None:
-        key, pipeline = run.recording.content_hash(), self._pipeline
+    def analyze(self, run: RecordedRun, show_progress: Callable[[], None]) -> None:
+        key = run.recording.content_hash()
         if key in self._seen:
             logger.warning(f"{run.recording.path} repeats an earlier file, and is skipped.")
             return
         self._seen.add(key)
-        streams, end_s, read_ns = 0, self._next_s, time.monotonic_ns()
+        streams = 0
+        end_s = self._next_s
+        read_ns = time.monotonic_ns()
         for block in run.blocks():
             decode_ms = (time.monotonic_ns() - read_ns) / 1e6
-            if not pipeline.is_reading(block.stream):
+            if not self._pipeline.is_reading(block.stream):
                 self._end_stream(run, is_intact=False)
                 origin = self._origin(run, block, f"{key}-{streams}" if streams else key, end_s)
-                self._log.require_own(origin)
-                locator, acquisition = pipeline.begin_stream(block, origin), self._log.enter(origin)
-                self._acquisition, self._is_excerpt = acquisition, origin.is_excerpt
-                run.guide(locator, block.stream, acquisition.start_s, self._config.sensor.rate_hz, is_first=not streams)
+                start_s = self._begin_stream(run, block, origin, is_first=not streams)
                 if run.start_m is not None and not streams:  # the user's word now beats that of the time
-                    block = replace(
-                        block, notes=tuple(n.model_copy(update={"told": None}).body() for n in notes_of(block))
-                    )
+                    notes = (note.model_copy(update={"told": None}) for note in notes_of(block))
+                    block = replace(block, notes=tuple(note.body() for note in notes))
                 streams += 1
-            pipeline.push(block, read_ns, decode_ms)
-            end_s, read_ns = acquisition.start_s + self._config.elapsed_s(block.end_index), time.monotonic_ns()
+            self._pipeline.push(block, read_ns, decode_ms)
+            show_progress()
+            end_s = start_s + self._config.elapsed_s(block.end_index)
+            read_ns = time.monotonic_ns()
         self._end_stream(run, is_intact=not run.recording.rejected)
-        pipeline.status.frames_rejected += run.recording.rejected
-        self._next_s = self._next_s if self._next_s is None or self._is_excerpt else end_s
+        self._pipeline.status.frames_rejected += run.recording.rejected
+        if self._next_s is not None and not self._is_excerpt:
+            self._next_s = end_s
 
-    def _do(self, job: Job, size_bytes: int) -> bool:
-        job(self._log)
+    def _write(self, entry: Entry) -> bool:
+        self._log.write(entry)
         return True
+
+    def _begin_stream(self, run: RecordedRun, block: SampleBlock, origin: Origin, *, is_first: bool) -> float:
+        """Returns the time of its sample 0."""
+        self._log.require_own(origin)
+        locator = self._pipeline.begin_stream(block, origin)
+        self._acquisition = self._log.enter(origin)
+        self._is_excerpt = origin.is_excerpt
+        run.guide(locator, block.stream, self._acquisition.start_s, self._config.sensor.rate_hz, is_first=is_first)
+        return self._acquisition.start_s
 
     def _end_stream(self, run: RecordedRun, *, is_intact: bool) -> None:
         """A recording that is cut differently this time must not count twice. A damaged excerpt removes nothing."""
@@ -71,10 +96,10 @@ class FileAnalysis:
             self._pipeline.report("notice", f"Replaced {len(superseded):,} passes from an earlier analysis.")
         if self._is_excerpt and not self._pipeline.is_dated:
             logger.warning(f"{run.recording.path} was captured with the clock not set. Date its passes with --time.")
-        self._log.rebuild_postponed()
 
     def _origin(self, run: RecordedRun, block: SampleBlock, key: str, next_s: float | None) -> Origin:
-        stream, elapsed_s = block.stream, self._config.elapsed_s(block.first_index)
+        stream = block.stream
+        elapsed_s = self._config.elapsed_s(block.first_index)
         noted = next((note.dating for note in notes_of(block) if note.dating), None)
         if noted:
             dating = self._restated.get(stream.acquisition or "", noted)

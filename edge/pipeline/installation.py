@@ -1,6 +1,6 @@
 """A car as it is set up: its config, its calibration, its route and its bundle, checked against each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from railedge.edge.calibration.calibration_file import Calibration, calibration_path, load_calibration
@@ -10,6 +10,7 @@ from railedge.edge.position.survey import Survey
 from railedge.edge.predictions.context import DerivationContext, Rules
 from railedge.edge.runtimes.bundle import Bundle, load_bundle
 from railedge.firmware_bridge.common.messages import RailedgeError
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Site:
     config: Config
     calibration: Calibration
     survey: Survey
+    config_path: Path = DEFAULT_CONFIG
 
     @property
     def responses(self) -> tuple[Response, ...]:
@@ -25,9 +27,10 @@ class Site:
 
 
 def load_site(config_path: Path) -> Site:
-    config, calibration = load_config(config_path), load_calibration(config_path)
+    config = load_config(config_path)
+    calibration = load_calibration(config_path)
     diameter_m = calibration.wheel.diameter_for(config) if calibration.wheel else None
-    return Site(config, calibration, Survey.load(config, config_path.parent, diameter_m))
+    return Site(config, calibration, Survey.load(config, config_path.parent, diameter_m), config_path)
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,14 @@ class Installation:
 
     def notices(self) -> list[str]:
         """What the user should know before trusting the results."""
-        rules, notices = self.rules, []
+        rules = self.rules
+        notices = []
         if (rules.limits.rms_um or rules.limits.depth_um) and not rules.responses:
             notices.append("Limits in µm wait for `railedge calibrate response`.")
         if self.bundle is None:
-            return notices + ["No baseline, so no CHI yet: see `railedge calibrate baseline`."] * (not rules.baseline)
+            if not rules.baseline:
+                notices.append("No baseline, so no CHI yet: see `railedge calibrate baseline`.")
+            return notices
         manifest = self.bundle.manifest
         if manifest.domain != "rail":
             source = {"simulated": "simulated track", "bearings": "bearings"}[manifest.domain]
@@ -63,9 +69,19 @@ class Installation:
 
 
 def load_installation(config_path: Path, bundle_path: Path | None) -> Installation:
-    site = load_site(config_path)
-    config, calibration = site.config, site.calibration
-    bundle = load_bundle(bundle_path) if bundle_path else None
+    return _checked(load_site(config_path), load_bundle(bundle_path) if bundle_path else None)
+
+
+def with_present_rules(installation: Installation) -> Installation:
+    """With the limits and the calibration that its files now have. All else in the config stays as it was read."""
+    site = installation.site
+    config = site.config.model_copy(update={"limits": load_config(site.config_path).limits})
+    return _checked(replace(site, config=config, calibration=load_calibration(site.config_path)), installation.bundle)
+
+
+def _checked(site: Site, bundle: Bundle | None) -> Installation:
+    config = site.config
+    calibration = site.calibration
     if bundle:
         bundle.require_fit_for(config, site.responses)
     stale = [(response.rig, "response") for response in calibration.responses if response.rig.id != config.rig.id]
@@ -74,7 +90,7 @@ def load_installation(config_path: Path, bundle_path: Path | None) -> Installati
     if stale:
         rig, part = stale[0]
         raise RailedgeError(
-            f"{calibration_path(config_path)} was fitted on car {rig.car!r} with {rig.layout}, and the config "
+            f"{calibration_path(site.config_path)} was fitted on car {rig.car!r} with {rig.layout}, and the config "
             f"describes other sensors. Correct the config, or run `railedge calibrate {part}` again."
         )
     rules = Rules(

@@ -1,36 +1,41 @@
-"""Everything that one run writes to its log. A call that fails leaves the log and the counters as they were."""
+"""Everything that one run writes to its log. A call that fails can be repeated."""
 
 import math
 import time
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from railedge.edge import quality
-from railedge.edge.daemon.clock import Timekeeper
-from railedge.edge.log.acquisitions import Acquisition, Origin, discredit_passes, enter_acquisition
-from railedge.edge.log.database import open_log, transaction
-from railedge.edge.log.locations import take_location
-from railedge.edge.log.runs import RunLog, RunStatus, Timing
+from railedge.edge.history.catch_up import Worker
+from railedge.edge.history.recalibration import apply_new_rules
+from railedge.edge.log import acquisitions
+from railedge.edge.log.acquisitions import Origin
+from railedge.edge.log.car_faults import has_fault_since
+from railedge.edge.log.formats import LOG
+from railedge.edge.log.ownership import as_worker
+from railedge.edge.log.passes import Acquisition, remove_pass
+from railedge.edge.log.rules import keep_graph, keep_record, office_settings, rules_by_line
+from railedge.edge.log.runs import RunLog, RunStatus, take_location
+from railedge.edge.log.stale import first_stale_review, newest_stale_segment
 from railedge.edge.log.waveforms import ExpendableWaveforms
-from railedge.edge.passes.rail_pass import Pass
+from railedge.edge.pipeline.entries import Entry, Event, PassBatch, WrongRate
 from railedge.edge.pipeline.installation import Installation
-from railedge.edge.pipeline.recorder import Recorder, Stopwatch
+from railedge.edge.pipeline.pass_writer import PassWriter
+from railedge.edge.predictions.context import Rules
 from railedge.firmware_bridge.captures.notes import Place
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 
 if TYPE_CHECKING:
     from railedge.edge.runtimes.networks import Networks
 
-Job = Callable[["LogWriter"], object]
-
-_LIVE_BUSY_MS = 1000
-_REBUILD_TURN_S = 0.05
-_REVIEW_EVERY_PASSES = 20
+_LIVE_LOCK_WAIT_S = 1.0
+_LIVE_SLICE_S = 0.02
+_REVIEW_EVERY_S = 5.0
 CAR_CHANGED = (
-    "The signal has stepped all along the line, which is a change of the car and not of the rail. Check the sensors' "
+    "The signal has jumped all along the line, which is a change of the car and not of the rail. Check the sensors' "
     "mounts and gain. After new wheels, run `railedge calibrate response`. After grinding, run `railedge mark`."
 )
 
@@ -42,133 +47,162 @@ class LogWriter:
         networks: "Networks | None",
         log_path: Path,
         status: RunStatus,
-        clock: Timekeeper | None = None,
+        live_clock: Callable[[], float] | None = None,
     ) -> None:
-        """A run that has a clock of its own is live."""
-        self._config, self._networks, self._status = installation.site.config, networks, status
-        self._now_s = clock.now_s if clock else time.time
-        self._unreviewed_s: list[float] = []
-        self.car_has_changed, self.commit_ms = False, 0.0
-        self._found: dict[int, int] | None = None if clock else {}  # in a recording: each pass's first sample, by id
+        self.car_has_changed = False
+        self._config = installation.site.config
+        self._networks = networks
+        self._now_s = live_clock or time.time
+        self._unreviewed_since_s = math.inf
+        self._review_due_s = 0.0
+        self._first_samples: dict[int, int] = {}  # of the passes found in a recording, by id
         with ExitStack() as stack:
-            db = self._db = open_log(log_path, create=True)
-            stack.callback(db.close)
-            if clock:
-                db.execute(f"PRAGMA busy_timeout = {_LIVE_BUSY_MS}")
-            else:  # a recording outlasts a power cut, so its passes need only one flush, at the end
-                db.execute("PRAGMA synchronous = NORMAL")
-            self._waveforms = ExpendableWaveforms(log_path, self._config.storage.waveforms_mb * 1e6)
-            stack.callback(self._waveforms.close)
-            with transaction(db):
-                self._recorder = Recorder(installation, networks, db, self._waveforms, is_live=bool(clock))
-                self._run = RunLog(db, status, self._now_s, is_live=bool(clock))
-                notices = installation.notices()
-                if self._recorder.deriver.is_behind():
-                    notices.append("The log is behind its calibration, limits or models. Run `railedge recompute`.")
-                for notice in notices:
-                    self._run.add_event(self._now_s(), "notice", notice)
+            db = self._db = stack.enter_context(closing(LOG.open_to_write(log_path)))
+            if office_settings(db):
+                raise RailedgeError("`run` and `analyze` cannot write to an office log. Give the car's own --log.")
+            stack.enter_context(as_worker(log_path))
+            if live_clock:
+                db.wait_for_lock(_LIVE_LOCK_WAIT_S)
+            budget_bytes = self._config.storage.waveforms_mb * 1e6
+            self._waveforms = stack.enter_context(closing(ExpendableWaveforms(log_path, budget_bytes)))
+            self._worker = Worker(db, self._waveforms, {networks.bundle.manifest.id: networks.run} if networks else {})
+            self._worker.queue_new_algorithms()
+            self._rules = installation.rules
+            self._rules_before = rules_by_line(db)
+            self._lines_with_rules: set[str] = set()
+            self.use_rules(installation.rules)
+            with db.transaction():
+                self._keep_records()
+                self._run = RunLog(db, status, self._now_s, is_live=bool(live_clock))
+                for notice in installation.notices():
+                    self._report("notice", notice)
                 self._save()
+            self.passes = PassWriter(db, self._config, self._worker.planner, self._run)
             self.close = stack.pop_all().close
-        for notice in notices:
-            logger.info(notice)
 
-    def add_event(self, time_s: float, kind: str, message: str) -> None:
-        self._run.add_event(time_s, kind, message)
+    def use_rules(self, rules: Rules) -> None:
+        """They apply to the config's lines now, and to any other line at its first pass."""
+        if rules is not self._rules:
+            self._rules_before = rules_by_line(self._db)
+            self._lines_with_rules = set()
+            self._rules = rules
+        self._apply_rules_on({self._config.track.line, self._config.track.down_line or self._config.track.line})
+
+    def write(self, entry: Entry) -> None:
+        match entry:
+            case PassBatch():
+                self._write_passes(entry)
+            case Event():
+                self._run.add_event(entry.time_s, entry.kind, entry.message)
+            case WrongRate():
+                acquisition = self.enter(entry.origin)
+                acquisitions.discredit_passes(self._db, acquisition.id, entry.from_sample, quality.WRONG_RATE)
+            case Origin():
+                self.enter(entry)
 
     def enter(self, origin: Origin) -> Acquisition:
         """Moves the stream's stored passes too, if this dates it better."""
-        with transaction(self._db):
-            acquisition, moved = enter_acquisition(self._db, self._config.car.name, origin)
-            self._recorder.deriver.postpone({row["segment_id"] for row in moved})
-        self._waveforms.move([(row["id"], row["was_s"], row["time_s"]) for row in moved])
-        self._unreviewed_s += [min(row["time_s"] for row in moved)] if moved else []
+        while (acquisition := acquisitions.find_acquisition(self._db, self._config.car.name, origin)) is None:
+            with self._db.transaction(flush=self._run.is_live):
+                moves = acquisitions.enter_acquisition(self._db, self._config.car.name, origin)
+            self._waveforms.move(moves)
+            self._unreviewed_since_s = min([self._unreviewed_since_s, *(time_s for _, _, time_s in moves)])
         return acquisition
 
     def require_own(self, origin: Origin) -> None:
-        query, car = "SELECT car FROM acquisitions WHERE key = ? AND car != ?", self._config.car.name
-        if origin.is_excerpt and (row := self._db.execute(query, (origin.key, car)).fetchone()):
-            raise RailedgeError(f"the log has this capture from car {row['car']!r}, and the config is of {car!r}.")
+        car = self._config.car.name
+        if origin.is_excerpt and (other := acquisitions.other_car_with(self._db, car, origin)):
+            raise RailedgeError(f"the log has this capture from car {other!r}, and the config is of {car!r}.")
 
     def superseded(self, acquisition: Acquisition, *, only_among: bool) -> set[int]:
         """Passes of an earlier analysis that were not found again: all, or only among those that were."""
-        found, self._found = self._found, {}
+        found = self._first_samples
+        self._first_samples = {}
         if not found:
             return set()
         span = (min(found.values()), max(found.values())) if only_among else (0, math.inf)
-        rows = self._db.execute(
-            "SELECT id, side FROM passes WHERE acquisition_id = ? AND first_sample BETWEEN ? AND ?",
-            (acquisition.id, *span),
-        )
-        return {row["id"] for row in rows if row["side"] in self._config.sides} - found.keys()
-
-    def store(self, passes: list[Pass], origin: Origin, lag_s: float, shared: Timing) -> None:
-        acquisition, stored = self.enter(origin), []
-        with self._run.counting(), transaction(self._db):
-            for rail_pass in passes:
-                timing = replace(shared)
-                time_s = acquisition.start_s + lag_s + self._config.elapsed_s(rail_pass.first_index)
-                if not acquisition.is_dated:
-                    rail_pass = replace(rail_pass, faults=(*rail_pass.faults, quality.UNDATED))
-                entry = self._recorder.record(rail_pass, time_s, acquisition, timing, is_excerpt=origin.is_excerpt)
-                if self._found is not None:
-                    self._found[entry.pass_id] = rail_pass.first_index
-                if not entry.is_kept:
-                    self._run.add_timing(entry.pass_id, rail_pass.segment, timing)
-                    stored.append((entry.pass_id, entry.segment_id, time_s, rail_pass.waveform))
-            self._save()
-            watch = Stopwatch()
-        if acquisition.is_dated:
-            self._unreviewed_s += [time_s for _, _, time_s, _ in stored]
-        self._waveforms.put([(*each[:3], each[3]) for each in stored if each[3] is not None])
-        self.commit_ms = watch.lap_ms()
-
-    def discredit(self, origin: Origin, from_sample: int, fault: str) -> None:
-        acquisition = self.enter(origin)
-        with transaction(self._db):
-            self._recorder.deriver.postpone(discredit_passes(self._db, acquisition.id, from_sample, fault))
+        sides = acquisitions.passes_between(self._db, acquisition.id, *span)
+        return {pass_id for pass_id, side in sides.items() if side in self._config.sides} - found.keys()
 
     def remove(self, pass_ids: Collection[int]) -> None:
-        with transaction(self._db):
-            self._recorder.deriver.postpone({self._recorder.facts.remove_pass(pass_id) for pass_id in pass_ids})
+        self._db.write_in_turns(pass_ids, partial(remove_pass, self._db))
         self._waveforms.remove(set(pass_ids))
 
-    def tend(self) -> Place | None:
-        """A live run's chores, in a short turn. Gives what `railedge locate` may have said."""
+    def beat(self) -> Place | None:
+        """Saves a live run's status. Gives what `railedge locate` may have said."""
         self._save()
-        if (
-            self._recorder.deriver.rebuild_postponed(_REBUILD_TURN_S)
-            and len(self._unreviewed_s) >= _REVIEW_EVERY_PASSES
-        ):
-            self._review_car()
         return take_location(self._db)
 
-    def rebuild_postponed(self) -> None:
-        self._recorder.deriver.rebuild_postponed()
+    def catch_up_a_little(self) -> bool:
+        """Returns whether there was work. The segment that changed last comes first, since the crew is watching it."""
+        if self._worker.do_slice(newest_stale_segment, _LIVE_SLICE_S):
+            return True
+        if time.monotonic() < self._review_due_s:
+            return False
+        if self._worker.do_slice(first_stale_review, _LIVE_SLICE_S) and first_stale_review(self._db):
+            return True
+        self._review_due_s = time.monotonic() + _REVIEW_EVERY_S
+        self._report_review()
+        return False
 
-    def finish(self) -> None:
-        self.rebuild_postponed()
-        self._review_car()
-        self._db.execute("PRAGMA synchronous = FULL")
-        self._save(ended=True)
+    def finish(self, for_s: float = math.inf) -> None:
+        self._worker.finish(for_s)
+        self._report_review()
+        with self._db.transaction():
+            self._save(ended=True)
 
-    def _review_car(self) -> None:
-        if not self._unreviewed_s:
-            return
-        with transaction(self._db):
-            has_changed = self._recorder.deriver.review(min(self._unreviewed_s))
+    def _keep_records(self) -> None:
+        keep_record(self._db, self._config.rig)
+        if self._networks:
+            bundle = self._networks.bundle
+            keep_record(self._db, bundle.manifest)
+            for name in bundle.manifest.networks:
+                if name == "trend" or not bundle.manifest.reads_waveforms:
+                    keep_graph(self._db, bundle.manifest.id, name, bundle.graph(name))
+
+    def _apply_rules_on(self, lines: set[str]) -> None:
+        """But not where another command has applied its own since these were read."""
+        if lines := lines - self._lines_with_rules:
+            now = rules_by_line(self._db)
+            untouched = (line for line in lines if now.get(line) == self._rules_before.get(line))
+            apply_new_rules(self._db, dict.fromkeys(untouched, self._rules))
+            self._lines_with_rules |= lines
+
+    def _write_passes(self, batch: PassBatch) -> None:
+        self._apply_rules_on({each.rail_pass.segment.line for each in batch.passes})
+        self._note_backend()
+        waveforms = []
+        for each in self.passes.write(batch, self.enter(batch.origin)):
+            if not self._run.is_live:
+                self._first_samples[each.logged.id] = each.rail_pass.first_index
+            if each.is_skipped or each.rail_pass.waveform is None:
+                continue
+            waveforms.append((each.logged.id, each.segment_id, each.logged.time_s, each.rail_pass.waveform))
+            if each.is_dated:
+                self._unreviewed_since_s = min(self._unreviewed_since_s, each.logged.time_s)
+        self._waveforms.put(waveforms)
+
+    def _report_review(self) -> None:
+        if math.isfinite(self._unreviewed_since_s):
+            has_changed = has_fault_since(self._db, self._config.rig.id, self._unreviewed_since_s)
             if has_changed and not self.car_has_changed:
                 self._report("car_changed", CAR_CHANGED)
-        self._unreviewed_s, self.car_has_changed = [], has_changed
+            self.car_has_changed = has_changed
+            self._unreviewed_since_s = math.inf
 
     def _report(self, kind: str, message: str) -> None:
-        self.add_event(self._now_s(), kind, message)
-        logger.info(message)
+        self._run.add_event(self._now_s(), kind, message)
+        logger.warning(message)
 
-    def _save(self, *, ended: bool = False) -> None:
-        status, networks = self._status, self._networks
-        if networks:
-            status.backend, status.precisions = networks.backend, dict(networks.precisions)
+    def _note_backend(self) -> None:
+        status = self._run.status
+        if networks := self._networks:
+            status.backend = networks.backend
+            status.precisions = dict(networks.precisions)
             if networks.fallback_reason != status.fallback_reason:
                 self._report("fallback", f"The networks run on the CPU: {networks.fallback_reason}")
                 status.fallback_reason = networks.fallback_reason
+
+    def _save(self, *, ended: bool = False) -> None:
+        self._note_backend()
         self._run.save(ended=ended)

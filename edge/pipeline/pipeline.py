@@ -1,8 +1,10 @@
 """Blocks of samples to passes on their way to the log. `run` and `analyze` differ only in where blocks come from."""
 
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from railedge.edge import quality
 from railedge.edge.log.acquisitions import Origin
@@ -10,35 +12,49 @@ from railedge.edge.log.runs import RunStatus, Timing
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.passes.rail_pass import Pass
 from railedge.edge.pipeline.alerts import FaultAlerts
+from railedge.edge.pipeline.entries import Entry, Event, MeasuredPass, PassBatch, Stopwatch, WrongRate, measure_pass
 from railedge.edge.pipeline.guidance import guide, resume_from_head
-from railedge.edge.pipeline.log_writer import Job, LogWriter
-from railedge.edge.pipeline.recorder import Stopwatch
+from railedge.edge.pipeline.installation import Installation
 from railedge.edge.position.locator import Locator
-from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.captures.notes import Dating, Place, notes_of
 from railedge.firmware_bridge.common.messages import logger
 from railedge.firmware_bridge.common.times import DatedBy
 
+if TYPE_CHECKING:
+    from railedge.edge.runtimes.networks import Networks
+
 _LARGEST_SPEED_RATIO = 1.3  # of the reported speed to that by the chainage, or the other way
+_PASSES_PER_BATCH = 32  # each is one transaction
+# By the kind of event. Any other is a warning.
+_LEVELS = {
+    **dict.fromkeys(["link_ok", "link_restored", "gnss_restored", "right_rate", "caught_up", "dated"], logging.INFO),
+    **dict.fromkeys(["log_resumed", "captures_resumed", "new_rules", "position", "notice"], logging.INFO),
+    **dict.fromkeys(["log_failed", "log_damaged", "overload"], logging.ERROR),
+}
 
 
 class Pipeline:
     def __init__(
         self,
-        survey: Survey,
+        installation: Installation,
+        networks: "Networks | None",
         status: RunStatus,
-        submit: Callable[[Job, int], bool],
+        submit: Callable[[Entry], bool],
         now_s: Callable[[], float] = time.time,
-        say: Callable[[str], None] = logger.info,
     ) -> None:
-        """`submit` takes a job and its size in bytes, and says whether the log has room for it."""
-        self.status, self._say = status, say
-        self._survey, self._config, self._submit, self._now_s = survey, survey.config, submit, now_s
+        """`submit` says whether the log has room for an entry."""
+        self.installation = installation
+        self.status = status
         self.alerts = FaultAlerts(self.report)
+        self._config = installation.site.config
+        self._networks = networks
+        self._submit = submit
+        self._now_s = now_s
         self._cutter: PassCutter | None = None
-        self._origin, self._dating = Origin("", 0.0, DatedBy.NOTHING), Dating(start_s=0.0, dated_by=DatedBy.NOTHING)
-        self._lost_before = self.passes_waiting = 0
+        self._origin = Origin("", 0.0, DatedBy.NOTHING)
+        self._dating = Dating(start_s=0.0, dated_by=DatedBy.NOTHING)
+        self._lost_before = 0
 
     @property
     def is_dated(self) -> bool:
@@ -51,7 +67,7 @@ class Pipeline:
         """With no origin, the stream's own name and notes serve. The line and facing may outlast a restart."""
         before = self._cutter
         self.end_stream()
-        self._cutter = PassCutter(self._survey, block.stream)
+        self._cutter = PassCutter(self.installation.site.survey, block.stream)
         self._dating = Dating(start_s=block.stream.start_s or 0.0, dated_by=DatedBy.NOTHING)
         self._origin = origin or self.origin_of(block.stream, self._dating)
         if before and keeps_leg:
@@ -61,7 +77,8 @@ class Pipeline:
 
     def push(self, block: SampleBlock, arrived_ns: int, decode_ms: float, *, is_overdue: bool = False) -> None:
         assert self._cutter is not None
-        watch, notes = Stopwatch(), notes_of(block)
+        watch = Stopwatch()
+        notes = notes_of(block)
         guide(self._cutter.locator, notes)
         for note in notes:
             if note.dating:
@@ -85,8 +102,7 @@ class Pipeline:
         return Origin(stream.acquisition or "", dating.start_s, dating.dated_by, simulated, is_excerpt=True)
 
     def redate(self, stream: Stream, dating: Dating) -> None:
-        origin = self.origin_of(stream, dating)
-        self._submit(lambda log: log.enter(origin), 0)
+        self._submit(self.origin_of(stream, dating))
 
     def whereabouts(self) -> Place:
         """The line is left out while it is the config's, which may be renamed before a replay."""
@@ -98,9 +114,8 @@ class Pipeline:
         return Place.model_validate({"at_m": locator.latest_m, "line": line, "facing": facing})
 
     def report(self, kind: str, message: str) -> None:
-        time_s = self._now_s()
-        self._say(message)
-        self._submit(lambda log: log.add_event(time_s, kind, message), 0)
+        logger.log(_LEVELS.get(kind, logging.WARNING), message)
+        self._submit(Event(self._now_s(), kind, message))
 
     def _follow(self, stream: Stream, dating: Dating) -> None:
         before, self._dating = self._dating, dating
@@ -109,8 +124,7 @@ class Pipeline:
             if dating.dated_by:
                 self.redate(stream, dating)
         if (from_sample := dating.wrong_rate_from) is not None and before.wrong_rate_from is None:
-            origin = self._origin
-            self._submit(lambda log: log.discredit(origin, from_sample, quality.WRONG_RATE), 0)
+            self._submit(WrongRate(self._origin, from_sample))
 
     def _process(self, cutter: PassCutter, passes: list[Pass], shared: Timing) -> None:
         self.status.samples_lost = self._lost_before + cutter.samples_lost
@@ -123,17 +137,15 @@ class Pipeline:
             _unmeasured(each, quality.WRONG_RATE) if is_wrong_rate or _speeds_disagree(each) else each
             for each in passes
         ]
-        origin, lag_s = self._origin, self._dating.lag_s
-        size_bytes = sum(1000 + (0 if each.waveform is None else each.waveform.nbytes) for each in passes)
-
-        def store(log: LogWriter) -> None:
-            log.store(passes, origin, lag_s, shared)
-            self.passes_waiting -= len(passes)
-
-        is_kept = self._submit(store, size_bytes)
-        self.passes_waiting += len(passes) * is_kept
-        self.status.passes_dropped += sum(not is_kept or quality.OVERLOAD in each.faults for each in passes)
+        for start in range(0, len(passes), _PASSES_PER_BATCH):
+            batch = passes[start : start + _PASSES_PER_BATCH]
+            is_kept = self._submit(PassBatch(self._origin, [self._measure(each, shared) for each in batch]))
+            self.status.passes_dropped += sum(not is_kept or quality.OVERLOAD in each.faults for each in batch)
         self.alerts.add(passes)
+
+    def _measure(self, rail_pass: Pass, shared: Timing) -> MeasuredPass:
+        elapsed_s = self._dating.lag_s + self._config.elapsed_s(rail_pass.first_index)
+        return measure_pass(rail_pass, elapsed_s, shared, self.installation, self._networks)
 
 
 def _speeds_disagree(rail_pass: Pass) -> bool:

@@ -12,6 +12,11 @@ from railedge.edge.predictions.manifest import Manifest
 from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 
+# Raise it with any change that gives other rows from the same facts. Every log then derives its rows again.
+ALGORITHMS_VERSION = 1
+
+RunNetwork = Callable[[str, Array], Array]
+
 
 class Rules(Record):
     """The part that comes from the config and the calibration."""
@@ -27,12 +32,12 @@ class Rules(Record):
 class DerivationContext:
     rules: Rules
     bundle: Manifest | None = None
-    networks: Callable[[str, Array], Array] | None = None
+    networks: RunNetwork | None = None
     car: str = ""  # tells the cars of a joint history apart
 
     @cached_property
     def id(self) -> str:
-        return f"{self.rules.id}/{self.bundle.id if self.bundle else ''}"
+        return f"{self.car}/{self.rules.id}/{self.bundle.id if self.bundle else ''}/{ALGORITHMS_VERSION}"
 
     @cached_property
     def limits_db(self) -> dict[str, float]:

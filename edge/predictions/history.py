@@ -35,10 +35,11 @@ class History(BaseModel):
         self.latest_s = facts.time_s
         for life in filter(None, (self.life, self.before_drop)):
             life.turn_to(context.car)
-        result = Result(list(filter(None, [*facts.faults, facts.car_changed])))
+        result = Result(list(filter(None, [*facts.faults, facts.car_fault])))
         if not result.reasons:
             self._add_measured(result, facts, context, predict)
-        result.life, result.life_ended = self.life.number, result.life_ended or self.life.has_failed
+        result.life = self.life.number
+        result.life_ended = result.life_ended or self.life.has_failed
         return result
 
     def _apply(self, mark: Mark) -> None:
@@ -49,11 +50,13 @@ class History(BaseModel):
 
     def _begin_life(self, start_s: float | None, before_drop: Life | None) -> None:
         self.lives_begun += 1
-        self.life, self.before_drop = Life(number=self.lives_begun, start_s=start_s, car=self.life.car), before_drop
+        self.life = Life(number=self.lives_begun, start_s=start_s, car=self.life.car)
+        self.before_drop = before_drop
 
     def _add_measured(self, result: Result, facts: PassFacts, context: DerivationContext, predict: bool) -> None:
         if facts.roughness is None:
-            (result.reasons if context.rules.responses else result.unavailable).append(quality.NO_RESPONSE)
+            causes = result.reasons if context.rules.responses else result.unavailable
+            causes.append(quality.NO_RESPONSE)
         fit = context.fit
         shape = facts.shape_for(fit)
         if isinstance(shape, str):
@@ -84,7 +87,8 @@ class History(BaseModel):
     def _add_days(
         self, result: Result, time_s: float, levels: Mapping[str, float], context: DerivationContext, predict: bool
     ) -> None:
-        history, self.life.step_s = self.life.levels, context.step_s
+        self.life.step_s = context.step_s
+        history = self.life.levels
         history.add(time_s, levels, context.limits_db, context.step_s)
         if self.life.others and context.limits_db and (predict or context.bundle):  # a life's end stops its memory
             history = joint_levels(self.life.levels_by_car)
@@ -93,7 +97,9 @@ class History(BaseModel):
         elif not context.limits_db.keys() & levels.keys():
             result.unavailable.append(quality.LIMIT_UNMEASURED)
         elif history.is_over(context.limits_db):
-            result.life_ended, result.curve_days = True, (0.0, 0.0, 0.0)
+            result.life_ended = True
+            result.curve_days = (0.0, 0.0, 0.0)
         elif predict:
             result.curve_days = history.days_to_limit(time_s, context.limits_db, context.step_s)
-            result.unavailable += [quality.NO_GROWTH] * (result.curve_days is None)
+            if result.curve_days is None:
+                result.unavailable.append(quality.NO_GROWTH)

@@ -11,9 +11,9 @@ from pathlib import Path
 from railedge.edge.calibration.calibration_file import update_calibration
 from railedge.edge.calibration.response import fit_responses
 from railedge.edge.config import DAY_S, Config, load_config
-from railedge.edge.log.database import open_log
-from railedge.edge.log.marks import enter_mark
-from railedge.edge.measurements.pass_facts import Mark
+from railedge.edge.history.marks import record_marks
+from railedge.edge.log.formats import LOG
+from railedge.edge.log.marks import MarkKey
 from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.pipeline.recorded_runs import open_runs, recorded_passes
 from railedge.edge.pipeline.start import analyze_runs
@@ -57,6 +57,10 @@ def run_demo(out: Path) -> None:
     def analyze(paths: Iterable[Path], into: Path, models: Path | None) -> None:
         analyze_runs(load_installation(config_path, models), open_runs(list(paths), config), into)
 
+    def mark(log: Path, from_m: float, to_m: float, time_s: float, kind: str) -> None:
+        with closing(LOG.open_to_write(log)) as db:
+            record_marks(db, [MarkKey(config.track.line, rail, from_m, to_m, time_s, kind) for rail in RAILS])
+
     logger.info("1/6 Calibrating a simulated car from runs at three speeds.")
     worn = campaign("training", training_line(), TRAINING_DAYS)
     runs = [recorded_passes(run, Survey(config)) for run in open_runs(worn.write_calibration_runs(), config)]
@@ -64,8 +68,7 @@ def run_demo(out: Path) -> None:
 
     logger.info(f"2/6 Logging {len(TRAINING_DAYS)} weekly runs while a short line corrugates up to its limit.")
     analyze(worn.write_runs(TRAINING_DAYS, _SPEEDS_KMH), history, None)
-    with closing(open_log(history)) as db:
-        enter_mark(db, Mark(worn.began_s - 1, "renewed"), config.track.line, RAILS, (0, worn.ride.track.length_m))
+    mark(history, 0, worn.ride.track.length_m, worn.began_s - 1, "renewed")
 
     logger.info("3/6 Training both networks on those lives, and exporting them.")
     dataset = load_dataset([history])
@@ -78,9 +81,7 @@ def run_demo(out: Path) -> None:
     length_m = service.ride.track.length_m
     logger.info(f"4/6 Logging a year of runs and a grinding on {length_m / 1000:g} km that the networks never saw.")
     replace_file(out / "route.geojson", route_geojson(0, length_m))
-    with closing(open_log(log, create=True)) as db:
-        ground = Mark(service.began_s + GRINDING.day * DAY_S, "ground")
-        enter_mark(db, ground, config.track.line, RAILS, (GRINDING.from_m, GRINDING.to_m))
+    mark(log, GRINDING.from_m, GRINDING.to_m, service.began_s + GRINDING.day * DAY_S, "ground")
     *earlier, today = service.write_runs(SERVICE_DAYS, _SPEEDS_KMH)
     analyze(earlier, log, bundle)
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from railedge.edge.config import DAY_S
-from railedge.edge.log.database import open_log
+from railedge.edge.log.formats import LOG
 from railedge.edge.log.runs import read_status
 from railedge.edge.office.planning.standings import read_standings
 from railedge.edge.office.planning.stretches import grinding_list
@@ -20,8 +20,9 @@ _HEADINGS = ("Rail", "Chainage m", "µm", "True", "At limit", "True", "CHI", "Ne
 
 
 def show(log: Path, service: Campaign) -> None:
-    with closing(open_log(log)) as db:
-        status, stretches = read_status(db), grinding_list(db, read_standings(db))
+    with closing(LOG.open_to_read(log)) as db:
+        status = read_status(db)
+        stretches = grinding_list(db, read_standings(db))
     limit_um = service.ride.config.limits.rms_um["30-100"]
     table = Table(*_HEADINGS, box=box.SIMPLE, padding=(0, 0, 0, 1))
     table.title = f"Where to grind on this SIMULATED line, whose limit is {limit_um:g} µm"

@@ -90,6 +90,10 @@ class PortReader:
         while self._thread.is_alive():
             self.take(0.01)
 
+    @property
+    def is_empty(self) -> bool:
+        return self._queue.empty()
+
     def stop(self) -> None:
         """Ends the reading. What was read stays to be taken, followed by ENDED."""
         self._stopping.set()

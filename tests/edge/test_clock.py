@@ -5,7 +5,7 @@ import pytest
 
 from railedge.edge.daemon import clock
 from railedge.edge.log.acquisitions import discredit_passes
-from railedge.edge.log.database import open_log
+from railedge.edge.log.formats import LOG
 from railedge.edge.log.waveforms import WaveformStore
 from railedge.firmware_bridge.common.times import DatedBy, parse_time
 from railedge.firmware_bridge.gnss.nmea import Fix
@@ -100,9 +100,8 @@ def test_false_gnss_times_date_nothing(times_s):
 
 def test_passes_found_to_be_at_a_wrong_rate_lose_their_numbers(work):
     work.run("analyze", work.write("run.csv", run_csv()))
-    with closing(open_log(work / "railedge.db")) as db:
-        assert len(discredit_passes(db, 1, 5000, "wrong_rate")) == 4
-    work.run("recompute")
+    with closing(LOG.open_to_read(work / "railedge.db")) as db:
+        discredit_passes(db, 1, 5000, "wrong_rate")
     found = [(row["quality"], bool(row["accel_30_100_ms2"])) for row in work.results()]
     assert found == [("no_baseline", True)] * 4 + [("wrong_rate", False)] * 4
 

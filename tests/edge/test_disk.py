@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from railedge.edge.log.database import open_log
+from railedge.edge.log.formats import LOG
 from railedge.edge.stored import replace_file
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from support.service import BINARY_CONFIG, await_event, await_passes, events, kill_at_random, query
@@ -25,7 +25,7 @@ def test_kills_lose_no_reported_result_and_the_smoothing_carries_on(work):
 
 def test_the_log_is_flushed_at_each_commit(tmp_path):
     for _ in ("new", "reopened"):
-        with closing(open_log(tmp_path / "railedge.db", create=True)) as db:
+        with closing(LOG.open_to_write(tmp_path / "railedge.db")) as db:
             assert [db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous")] == [
                 "wal",
                 2,
@@ -138,7 +138,7 @@ def test_a_history_that_has_rotted_is_derived_again(work):
     for log in ("railedge.db", "clean.db"):
         work.run("analyze", "healthy.csv", "--time", "2026-01-01", "--log", log)
     with closing(sqlite3.connect(work / "railedge.db")) as db, db:
-        db.execute("UPDATE histories SET state = CAST(x'7bff' AS TEXT)")
+        db.execute("UPDATE checkpoints SET state = CAST(x'7bff' AS TEXT)")
     for log in ("railedge.db", "clean.db"):
         work.run("analyze", work.write("run.csv", run_csv(noise=2)), "--time", "2026-01-08", "--log", log)
     assert timeless(work.results()) == timeless(work.results("clean.db"))

@@ -20,7 +20,7 @@ from railedge.edge.doctor.disk import check_disk, check_file_system
 from railedge.edge.doctor.examination import Examination
 from railedge.edge.doctor.log import check_log
 from railedge.edge.doctor.port import check_access, check_holders
-from railedge.edge.log.database import open_log
+from railedge.edge.log.formats import LOG
 from railedge.firmware_bridge.common.messages import RailedgeError
 from support.signals import config_of, run_csv
 from support.workspace import TRACK_CONFIG, Workspace, wait_until
@@ -80,7 +80,7 @@ def examine(work, **options):
 
 
 def test_a_new_car_with_a_live_sensor_passes_and_nothing_on_disk_changes(work):
-    open_log(work / "railedge.db", create=True).close()
+    LOG.open_to_write(work / "railedge.db").close()
     before = contents(work.folder)
     with sensor() as port:
         report = json.loads(work.run("doctor", "--port", port, "--seconds", 1, "--json").stdout)
@@ -284,7 +284,7 @@ def test_the_clock():
 
 
 def test_a_bad_log_is_named_and_left_as_it_is(work):
-    with closing(open_log(work / "newer.db", create=True)) as db:
+    with closing(LOG.open_to_write(work / "newer.db")) as db:
         db.execute("PRAGMA user_version = 99")
     with closing(sqlite3.connect(work / "other.db")) as db:
         db.execute("CREATE TABLE t (a)")

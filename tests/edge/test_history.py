@@ -108,19 +108,18 @@ def test_waveforms_thin_evenly_within_their_budget(tmp_path):
     assert waveform_path(tmp_path / "log.db").stat().st_size < 1.05e6
 
 
-def test_the_daemon_takes_up_a_long_history_under_new_rules_and_leaves_the_rest_to_recompute(work):
+def test_the_daemon_takes_up_a_long_history_under_new_rules_with_no_recompute(work):
     there, back = run_table(-1, 26, amplitude=8, wave_mm=60), run_table(26, -1, amplitude=8, wave_mm=60)
     work.run(
         "analyze", work.write("shuttle.csv", "".join(lines_of(np.vstack([there, back] * 30)))), "--time", "2026-04-01"
     )
-    before = left(work)
     work.write("railedge.toml", TRACK_CONFIG + "[limits]\nchi = 8\n")
     work.replay("3.csv")
-    *earlier, latest = left(work)
-    assert (len(earlier), earlier, latest["days_to_limit"]) == (64, before, "0")
+    assert work.status()["stale_segments"] == 0
+    rows = left(work)
+    assert (len(rows), rows[-2]["days_to_limit"], rows[-1]["days_to_limit"]) == (65, "0", "0")
     work.run("recompute")
-    assert left(work)[-2]["days_to_limit"] == "0"
-    assert float(left(work)[-1]["chi"]) == pytest.approx(float(latest["chi"]), rel=0.02)
+    assert left(work) == rows
 
 
 def test_a_slip_of_the_hand_loses_nothing_and_claims_nothing(work):

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from railedge.edge.config import DAY_S, load_config
-from railedge.edge.log.database import open_log
+from railedge.edge.log.formats import LOG
 from railedge.edge.log.results import read_batches
-from railedge.edge.measurements.departures import DepartureWatch, Step
+from railedge.edge.measurements.departures import DepartureWatch, Jump
 from railedge.edge.table import rows_of
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.train.simulation.campaign import write_config, write_recording
@@ -32,7 +32,7 @@ def record(work, week, chainage_m, accel):
 
 
 def results(work):
-    with closing(open_log(work / "railedge.db")) as db:
+    with closing(LOG.open_to_read(work / "railedge.db")) as db:
         return list(rows_of(read_batches(db)))
 
 
@@ -106,10 +106,10 @@ def test_with_a_response_a_mount_that_lets_go_mid_run_is_no_grinding_and_a_grind
 
 
 def test_a_step_is_followed_from_its_start_though_the_passes_before_it_scatter_the_other_way():
-    watch, steps_db = DepartureWatch(window=20), [2] * 20 + [-6] * 30 + [0] * 10
-    steps = [Step(n, n, n + 9000 * (n >= 50), np.append(np.full(15, db), 0.0)) for n, db in enumerate(steps_db)]
-    marks = {each.pass_id: reason for settled, reason in map(watch.add, steps) for each in settled}
-    assert marks == dict.fromkeys(range(20, 50), "car_changed")
+    watch = DepartureWatch()
+    for number, jump_db in enumerate([2] * 20 + [-6] * 30 + [0] * 10):
+        watch.add(Jump(number, number + 9000 * (number >= 50), np.append(np.full(15, jump_db), 0.0)))
+    assert watch.faults == [(20, 49, "car_changed")]
 
 
 def test_a_lasting_change_stays_marked_until_recompute_is_told_of_it(work):

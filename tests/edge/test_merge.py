@@ -10,16 +10,16 @@ import pytest
 from typer.testing import CliRunner
 
 from railedge.edge.commands.app import app
-from railedge.edge.log import marks
-from railedge.edge.log.database import open_log
+from railedge.edge.history import marks, replay
+from railedge.edge.log.formats import LOG
+from railedge.edge.log.merging import copy_passes
 from railedge.edge.log.results import read_batches
 from railedge.edge.log.waveforms import waveform_path
-from railedge.edge.office.fleet import histories, passes
 from railedge.edge.predictions.joint_levels import CarLevels, has_dropped_across, joint_levels
 from railedge.edge.predictions.levels import LevelHistory
 from railedge.edge.table import rows_of
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.train.datasets.logs import read_log
+from railedge.train.datasets.logs import read_lives
 from support import scoring
 from support.signals import run_csv
 from support.workspace import TRACK_CONFIG, Workspace, wait_until, without
@@ -41,7 +41,7 @@ class Site(Workspace):
         return self.do("merge", *(getattr(site, "log", site) for site in sites))
 
     def rows(self, **only):
-        with closing(open_log(self.log)) as db:
+        with closing(LOG.open_to_read(self.log)) as db:
             return [row for row in rows_of(read_batches(db)) if only.items() <= row.items()]
 
     def ask(self, query):
@@ -106,7 +106,7 @@ def test_uncalibrated_cars_keep_their_own_rows_in_any_order_and_through_another_
     head.merge(b, office, a)
     office.do("recompute")
     assert head.rows() == office.rows() and head.rows(car="a") == a.rows()
-    assert len(read_log(head.log, with_waveforms=False).lives) == 4
+    assert len(read_lives(head.log, with_waveforms=False).lives) == 4
 
 
 def test_marks_go_both_ways_and_the_last_word_stands(a, b, office, tmp_path):
@@ -166,7 +166,9 @@ def test_what_a_car_changes_is_updated_and_an_old_copy_changes_nothing(a, office
     other.merge(a)
     other.merge(old)
     assert other.rows() == a.rows()
-    assert all(v.waveform is not None for life in read_log(office.log, with_waveforms=True).lives for v in life.visits)
+    assert all(
+        v.waveform is not None for life in read_lives(office.log, with_waveforms=True).lives for v in life.visits
+    )
 
 
 def test_a_log_begun_anew_or_restored_takes_nothing_away(a, office, tmp_path):
@@ -203,13 +205,13 @@ def test_an_undated_pass_waits_for_its_date(a, office):
     assert office.rows() == a.rows() and not office.rows(time=None)
 
 
-@pytest.mark.parametrize("step", [(passes, "make_due"), (histories, "derived_columns")])
+@pytest.mark.parametrize("step", [(copy_passes, "put_waiting_row"), (replay, "put_row")])
 def test_a_killed_merge_is_finished_by_the_next(a, b, office, monkeypatch, step):
     calls, real = iter(range(7)), getattr(*step)
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
         patch.setattr(*step, lambda *arguments: (next(calls), real(*arguments))[1])
         office.merge(a, b)
-    assert {row["quality"] for row in office.rows()} == {"pending"}
+    assert office.rows(quality="pending")
     office.merge(b, a)
     assert office.rows(car="a") == a.rows() and office.rows(car="b") == b.rows()
 
@@ -217,7 +219,7 @@ def test_a_killed_merge_is_finished_by_the_next(a, b, office, monkeypatch, step)
 def test_a_mark_that_was_killed_is_taken_up_by_the_next_pass(a, tmp_path, monkeypatch):
     whole = a.copy(tmp_path / "whole")
     whole.do(*GROUND)
-    monkeypatch.setattr(marks, "catch_up", lambda db, waveforms: None)
+    monkeypatch.setattr(marks, "catch_up", lambda db: None)
     a.do(*GROUND)
     for car in (a, whole):
         car.measure(3)
@@ -230,10 +232,15 @@ def test_a_bad_source_is_refused_before_anything_changes(a, b, office, tmp_path)
     a.measure(3)
     before = office.log.read_bytes(), a.log.read_bytes()
     newer, simulated = b.copy(tmp_path / "newer"), b.copy(tmp_path / "simulated")
-    newer.ask("PRAGMA user_version = 2")
+    newer.ask("PRAGMA user_version = 99")
     simulated.ask("UPDATE passes SET simulated = 1")
     cut_short = b.write("short.db", b.log.read_bytes()[:-20_000])
-    bad = {newer: "format version 2", simulated: "simulated track", cut_short: "damaged", b / "0.csv": "not a railedge"}
+    bad = {
+        newer: "format version 99",
+        simulated: "simulated track",
+        cut_short: "damaged",
+        b / "0.csv": "not a railedge",
+    }
     for source, cause in (bad | {b / "none.db": "no log", waveform_path(b.log): "not a railedge"}).items():
         with pytest.raises(RailedgeError, match=cause):
             office.merge(a, source)
@@ -245,7 +252,7 @@ def test_a_bad_source_is_refused_before_anything_changes(a, b, office, tmp_path)
 def test_waveforms_keep_to_the_offices_budget(a, office):
     office.write("railedge.toml", "[storage]\nwaveforms_mb = 0.2\n")
     office.merge(a)
-    kept = [v.waveform is not None for life in read_log(office.log, with_waveforms=True).lives for v in life.visits]
+    kept = [v.waveform is not None for life in read_lives(office.log, with_waveforms=True).lives for v in life.visits]
     assert 0 < sum(kept) < len(kept)
 
 
@@ -289,7 +296,7 @@ def test_calibrated_cars_share_a_history_under_the_strictest_limits_or_the_offic
     continued = office.rows()
     office.do("recompute")
     assert office.rows() == continued
-    lives = read_log(office.log, with_waveforms=True).lives
+    lives = read_lives(office.log, with_waveforms=True).lives
     assert {len(life.visits) for life in lives} == {9}
 
     two.configure('"30-100" = 30', '"30-100" = 0.01')

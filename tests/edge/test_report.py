@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from railedge.edge import quality
-from railedge.edge.log.database import open_log
+from railedge.edge.log.formats import LOG
 from railedge.edge.log.selection import EVERYTHING
 from railedge.edge.office.report.document import render
 from railedge.edge.office.report.reasons import REASONS
@@ -213,7 +213,7 @@ def long_log(year, tmp_path_factory):
 
 @pytest.mark.parametrize("entries", [16_000, 10_000])
 def test_summarising_hides_no_short_bad_stretch(browser, long_log, tmp_path, entries):
-    with closing(open_log(long_log)) as db:
+    with closing(LOG.open_to_read(long_log)) as db:
         summary = summarise(db, EVERYTHING, {}, 365, None, Budget(fine_passes=0, entries=entries, standings=0))
     (tmp_path / "report.html").write_text(render(summary), encoding="utf-8")
     start_m, work = bad_start_m(25), Workspace(long_log.parent, config=None)
@@ -238,7 +238,7 @@ def test_summarising_hides_no_short_bad_stretch(browser, long_log, tmp_path, ent
 
 
 def test_an_empty_log_says_how_to_begin(browser, work):
-    open_log(work / "railedge.db", create=True).close()
+    LOG.open_to_write(work / "railedge.db").close()
     with report_of(browser, work) as report:
         assert report.text("h1") == "Nothing has been measured yet"
         assert "railedge run" in report.text("#next")

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from railedge.edge.log.database import open_log
+from railedge.edge.log.formats import LOG
 from support.workspace import Workspace
 
 LINE, SEGMENT_M = "simulated", 25
@@ -40,17 +40,19 @@ def bad_start_m(length_km):
 
 def multiply(source, target, length_km):
     """`source` is such a log. Each of its recordings becomes a live run of the whole length."""
-    with closing(open_log(target, create=True)) as db:
+    with closing(LOG.open_to_write(target)) as db:
         db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
+        db.execute("PRAGMA foreign_keys = OFF")
         db.execute("ATTACH ? AS small", (str(source),))
         db.execute("BEGIN")
-        for table in ("acquisitions", "records", "graphs"):
+        for table in ("acquisitions", "records", "graphs", "line_rules"):
             _copy(db, table, f"small.{table} AS own")
         _copy(db, "marks", "small.marks AS own", to_m=length_km * 1000)
         _lay_segments(db, length_km)
         _scatter(db)
         for (number,) in db.execute("SELECT id FROM small.acquisitions ORDER BY start_s").fetchall():
             _add_run(db, number)
+        _add_checkpoints(db)
         db.execute("COMMIT")
         db.execute("PRAGMA main.journal_mode = WAL")
     return target
@@ -76,7 +78,6 @@ def _lay_segments(db, length_km):
     db.executemany("INSERT INTO laid VALUES (NULL, ?, ?, ?)", [(*a, b) for a, b in zip(places, models, strict=True)])
     changed = {"id": "laid.id", "rail": "laid.rail", "start_m": "laid.start_m", "end_m": f"laid.start_m + {SEGMENT_M}"}
     _copy(db, "segments", "laid JOIN small.segments AS own ON own.id = model", **changed)
-    _copy(db, "histories", "laid JOIN small.histories AS own ON own.segment_id = model", segment_id="laid.id")
 
 
 def _scatter(db):
@@ -120,6 +121,18 @@ def _add_run(db, number):
     ended = {"id": number, "is_live": 1, "updated_s": start_s + length_m / _SPEED_MPS, "status": status}
     _copy(db, "runs", "small.runs AS own LIMIT 1", **ended)
     db.execute("DROP TABLE made")
+
+
+def _add_checkpoints(db):
+    """Each at the pass that repeats its own. The car's review has only one, after the last pass."""
+    repeated = (
+        "laid JOIN small.checkpoints AS own ON task = 2 AND subject = model "
+        "JOIN small.passes AS was ON was.segment_id = model AND was.time_s = own.time_s "
+        "JOIN main.passes AS now ON now.segment_id = laid.id AND now.acquisition_id = was.acquisition_id"
+    )
+    _copy(db, "checkpoints", repeated, subject="laid.id", time_s="now.time_s")
+    latest = "small.checkpoints AS own WHERE task = 1 ORDER BY own.time_s DESC LIMIT 1"
+    _copy(db, "checkpoints", latest, time_s="(SELECT max(time_s) FROM main.passes)")
 
 
 def make_big_log(folder, length_km=200, runs=100):

@@ -105,6 +105,7 @@ def kill_at_random(work, kills, seed):
         assert len(rows) == len(set(rows)) == len(query(work, "SELECT id FROM passes"))
         assert reported <= set(rows)
     assert not list(work.folder.glob("*damaged*"))
+    work.run("results")  # which finishes what the last daemon left in the queue
     survived = sorted(query(work, RESULTS))
     work.run("recompute")
     assert survived == sorted(query(work, RESULTS)), "the smoothing did not carry on"

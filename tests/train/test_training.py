@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from railedge.edge.log.derived import Deriver
+from railedge.edge.history.catch_up import Worker
 from railedge.edge.measurements.features import FEATURE_NAMES
 from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.pipeline.recorded_runs import open_runs
@@ -197,8 +197,7 @@ def test_both_networks_train_on_the_gpu_and_then_serve_on_the_cpu(trained):
 def test_an_analysis_that_is_stopped_shows_no_old_number_under_a_new_bundle(rig, monkeypatch):
     rig.run("analyze", "unseen", "--time", "2026-01-01")
     installation = load_installation(rig / "railedge.toml", rig / "bundle")
-    monkeypatch.setattr(Deriver, "rebuild_postponed", lambda self: None)  # as if it were killed at its end
+    monkeypatch.setattr(Worker, "finish", lambda *_: None)  # as if it were killed at its end
     analyze_runs(installation, open_runs([rig / "unseen"], installation.site.config), rig / "railedge.db")
-    assert {(row["quality"], row["chi"]) for row in rig.results()} == {("pending", "")}
-    rig.run("recompute")
-    assert all(row["quality"] == "ok" and row["life_left"] for row in rig.results())
+    assert rig.status()["stale_segments"] == 1
+    assert all(row["quality"] == "ok" and row["life_left"] and row["bundle"] for row in rig.results())

@@ -6,13 +6,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from railedge.edge.daemon.captures import captures_path
-from railedge.edge.log.database import is_database, open_log, upsert
+from railedge.edge.log.database import is_database
+from railedge.edge.log.formats import LOG
+from railedge.edge.log.marks import read_marks, take_marks
 from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.pipeline.recorded_runs import open_runs
 from railedge.edge.pipeline.start import analyze_runs
 from railedge.firmware_bridge.captures.reader import SUFFIX
 from railedge.train.datasets.life import Dataset
-from railedge.train.datasets.logs import read_log
+from railedge.train.datasets.logs import read_lives
 
 
 def is_capture(path: Path) -> bool:
@@ -31,10 +33,9 @@ def read_captures(paths: Sequence[Path], config_path: Path, *, with_waveforms: b
     ]
     with TemporaryDirectory() as scratch:
         log_path = Path(scratch) / "captures.db"
-        with closing(open_log(log_path, create=True)) as db:
+        with closing(LOG.open_to_write(log_path)) as db:
             for log in logs:
-                with closing(open_log(log)) as source:
-                    for row in source.execute("SELECT * FROM marks"):
-                        upsert(db, "marks", dict(row))
+                with closing(LOG.open_as_it_is(log, read_only=True)) as source:
+                    take_marks(db, read_marks(source))
         analyze_runs(installation, open_runs(paths, installation.site.config), log_path)
-        return read_log(log_path, with_waveforms=with_waveforms)
+        return read_lives(log_path, with_waveforms=with_waveforms)

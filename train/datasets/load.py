@@ -13,7 +13,7 @@ from railedge.train.datasets.arrays import SUFFIXES, read_arrays
 from railedge.train.datasets.bearings import read_bearing
 from railedge.train.datasets.captures import is_capture, read_captures
 from railedge.train.datasets.life import Dataset, Life
-from railedge.train.datasets.logs import read_log
+from railedge.train.datasets.logs import read_lives
 
 _STEP_TOLERANCE = 0.11  # months differ by this much
 
@@ -34,7 +34,7 @@ def load_dataset(
         elif source.suffix.lower() in SUFFIXES:
             parts.append(read_arrays(source, interval_days))
         else:
-            parts.append(read_log(source, with_waveforms=waveforms))
+            parts.append(read_lives(source, with_waveforms=waveforms))
         if parts[-1].kind != parts[0].kind:
             raise RailedgeError(
                 f"{source} ({parts[-1].kind}) does not go with {sources[0]} ({parts[0].kind}). Train on them apart."

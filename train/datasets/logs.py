@@ -1,64 +1,56 @@
 """A log as lives: of roughness where the response is calibrated, and of acceleration otherwise."""
 
 import math
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from railedge.edge.log.database import open_log
-from railedge.edge.log.facts import FactStore
-from railedge.edge.log.versions import office_json
+from railedge.edge.history.catch_up import read_log
+from railedge.edge.log.database import Database, Row
+from railedge.edge.log.derived import kinds_of_measured_passes, lives_of
+from railedge.edge.log.marks import marks_on
+from railedge.edge.log.passes import read_passes, read_segments
+from railedge.edge.log.rules import logged_record, office_settings
 from railedge.edge.log.waveforms import WaveformStore, existing_waveforms
 from railedge.edge.measurements.pass_facts import PassFacts
 from railedge.edge.measurements.roughness.response import Response
+from railedge.edge.passes.rail_pass import Segment
 from railedge.edge.predictions.context import Rules
 from railedge.edge.rig import Rig
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.train.datasets.life import Dataset, Life, Visit, pass_key
 
-_LIVES = """
-SELECT pass_id, life, life_ended, curve_days, rules_id, direction, rig_id FROM derived JOIN passes ON id = pass_id
-WHERE segment_id = ?
-"""
-_KINDS = """
-SELECT rig_id, simulated, step_s, shortest_mm, count(*) AS passes, max(id)
-FROM passes JOIN derived ON derived.pass_id = id
-LEFT JOIN roughness ON roughness.pass_id = id WHERE features IS NOT NULL GROUP BY 1, 2, 4 ORDER BY count(*) DESC
-"""
 
-
-def read_log(path: Path, *, with_waveforms: bool) -> Dataset:
-    with closing(open_log(path)) as db, existing_waveforms(path) as waveforms:
-        db.execute("BEGIN")  # one view of a log that a daemon may be writing
-        kinds = db.execute(_KINDS).fetchall()
+def read_lives(path: Path, *, with_waveforms: bool) -> Dataset:
+    with read_log(path) as db, existing_waveforms(path) as waveforms:
+        kinds = kinds_of_measured_passes(db)
         rig_ids = None
-        if kinds and office_json(db):
-            kinds = _largest_fleet(path, FactStore(db), kinds)
+        if kinds and office_settings(db):
+            kinds = _largest_fleet(path, db, kinds)
             rig_ids = {kind["rig_id"] for kind in kinds}
         elif len({(kind["rig_id"], kind["simulated"]) for kind in kinds}) != 1:
             cause = "mixes different sensors, or real and simulated track" if kinds else "holds no measured pass"
             raise RailedgeError(f"{path} {cause}. Train on a log of one car on one kind of track.")
         rig_id, simulated, step_s, shortest_mm, *_ = kinds[0]
-        reader = _Reader(FactStore(db), waveforms if with_waveforms else None, shortest_mm, bool(simulated), rig_ids)
-        segments = db.execute("SELECT * FROM segments ORDER BY line, start_m, rail").fetchall()
-        lives, rig = [life for segment in segments for life in reader.lives(segment)], reader.facts.record(rig_id, Rig)
+        reader = _Reader(db, waveforms if with_waveforms else None, shortest_mm, bool(simulated), rig_ids)
+        segments = sorted(read_segments(db).items(), key=lambda pair: (pair[1].line, pair[1].start_m, pair[1].rail))
+        lives = [life for segment_id, segment in segments for life in reader.lives(segment_id, segment)]
+        rig = logged_record(db, rig_id, Rig)
     return Dataset(
         lives, rig.portable if shortest_mm else rig, "simulated" if simulated else "rail", step_s, shortest_mm
     )
 
 
-def _largest_fleet(path: Path, facts: FactStore, kinds: list[sqlite3.Row]) -> list[sqlite3.Row]:
+def _largest_fleet(path: Path, db: Database, kinds: list[Row]) -> list[Row]:
     """Of an office's cars, the calibrated ones that measure alike, or else the one with most passes."""
     fleets = defaultdict(list)
     for kind in kinds:
-        alike = facts.record(kind["rig_id"], Rig).portable.id if kind["shortest_mm"] else kind["rig_id"]
+        alike = logged_record(db, kind["rig_id"], Rig).portable.id if kind["shortest_mm"] else kind["rig_id"]
         fleets[alike, kind["shortest_mm"]].append(kind)
     fleet = max(fleets.values(), key=lambda each: (bool(each[0]["shortest_mm"]), sum(kind["passes"] for kind in each)))
     if left_out := [kind for kind in kinds if kind not in fleet]:
-        cars = ", ".join(sorted({repr(facts.record(kind["rig_id"], Rig).car) for kind in left_out}))
+        cars = ", ".join(sorted({repr(logged_record(db, kind["rig_id"], Rig).car) for kind in left_out}))
         count = sum(kind["passes"] for kind in left_out)
         logger.warning(
             f"{path}: {count:,} passes of {cars} are left out, being uncalibrated or measured unlike the rest."
@@ -68,15 +60,16 @@ def _largest_fleet(path: Path, facts: FactStore, kinds: list[sqlite3.Row]) -> li
 
 @dataclass(frozen=True)
 class _Reader:
-    facts: FactStore
+    db: Database
     waveforms: WaveformStore | None
     shortest_mm: float | None
     is_simulated: bool
     rig_ids: set[str] | None  # in an office, where other cars number their lives apart
 
-    def lives(self, segment: sqlite3.Row) -> Iterator[Life]:
-        derived = {row["pass_id"]: row for row in self.facts.db.execute(_LIVES, (segment["id"],))}
-        marks, everything = self.facts.marks(segment["id"]), self.facts.passes(segment["id"])
+    def lives(self, segment_id: int, segment: Segment) -> Iterator[Life]:
+        derived = lives_of(self.db, segment_id)
+        marks = marks_on(self.db, segment)
+        everything = {each.id: each.facts for each in read_passes(self.db, segment_id)}
         if self.rig_ids:
             everything = {
                 key: facts
@@ -102,18 +95,18 @@ class _Reader:
             rules_id = next((row["rules_id"] for row in at_limit if row["curve_days"] == 0), None)
             if rules_id and end_s == visits[0].time_s:  # it had passed its limit already, and no one knows when
                 start_s = end_s = rules_id = None
-            limits = self.facts.record(rules_id, Rules).limits if rules_id else None
-            place = f"{segment['line']} {segment['start_m']:.10g} m {segment['rail']}"
+            limits = logged_record(self.db, rules_id, Rules).limits if rules_id else None
+            place = f"{segment.line} {segment.start_m:.10g} m {segment.rail}"
             # Simulated lines share a name, and are not the same rail.
             yield Life(f"{place}, life {number}", visits, start_s, end_s, limits, None if self.is_simulated else place)
 
-    def _visit(self, derived: sqlite3.Row, facts: PassFacts) -> Visit | None:
+    def _visit(self, derived: Row, facts: PassFacts) -> Visit | None:
         shape, signature = facts.shape(self.shortest_mm), facts.signature(self.shortest_mm)
-        if not facts.measurement or shape is None or signature is None or facts.car_changed or facts.faults:
+        if not facts.measurement or shape is None or signature is None or facts.car_fault or facts.faults:
             return None
         waveform = self.waveforms.get(derived["pass_id"], facts.time_s) if self.waveforms else None
         if waveform is not None and self.shortest_mm and facts.response_id:
-            waveform = facts.correction(self.facts.record(facts.response_id, Response)).channels(waveform)
+            waveform = facts.correction(logged_record(self.db, facts.response_id, Response)).channels(waveform)
         known = (facts.side, facts.ground_speed_mps, derived["direction"], facts.roughness, derived["curve_days"])
         return Visit(
             pass_key(facts.measurement.shape.features), facts.time_s, shape.features, signature, waveform, *known

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from railedge.edge.commands.calibrate.options import PortOption, UnusedLog, require_one, save
-from railedge.edge.commands.options import GnssOption, StartsOption
+from railedge.edge.commands.calibrate.options import LogOption, PortOption, apply_to_log, require_one, save
+from railedge.edge.commands.options import DEFAULT_LOG, GnssOption, StartsOption
 from railedge.firmware_bridge.common.messages import logger
 from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 
@@ -31,7 +31,7 @@ def baseline(
     start_m: StartsOption = None,
     gnss: GnssOption = None,
     config: ConfigOption = DEFAULT_CONFIG,
-    log: UnusedLog = None,
+    log: LogOption = DEFAULT_LOG,
 ) -> None:
     """Fit the CHI on healthy rail."""
     from railedge.edge.calibration.baseline import fit_baseline
@@ -47,6 +47,7 @@ def baseline(
         bundle.require_fit_for(site.config, site.responses)
         typer.echo(f"Adopted the CHI fit of {models}.")
         save(config, baseline=bundle.manifest.chi, healthy_passes=())
+        apply_to_log(config, log)
         return
     if port:
         passes = passes or (None if math.isfinite(to_m - from_m) else _LIVE_PASSES)
@@ -59,6 +60,7 @@ def baseline(
     fitted = fit_baseline(_chosen(found, span_m, most, is_live=bool(port)), site.config, site.responses)
     describe(fitted)
     save(config, baseline=fitted.fit, healthy_passes=fitted.kept)
+    apply_to_log(config, log)
 
 
 def describe(fitted: "Baseline") -> None:

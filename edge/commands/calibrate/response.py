@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from railedge.edge.commands.calibrate.baseline import describe
-from railedge.edge.commands.calibrate.options import UnusedLog, save
-from railedge.edge.commands.options import GnssOption, StartsOption
+from railedge.edge.commands.calibrate.options import LogOption, apply_to_log, save
+from railedge.edge.commands.options import DEFAULT_LOG, GnssOption, StartsOption
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 
@@ -22,7 +22,7 @@ def response(
     start_m: StartsOption = None,
     gnss: GnssOption = None,
     config: ConfigOption = DEFAULT_CONFIG,
-    log: UnusedLog = None,
+    log: LogOption = DEFAULT_LOG,
 ) -> None:
     """Fit how this car answers roughness, which gives micrometres and a CHI at any speed."""
     from railedge.edge.calibration.baseline import refit_baseline
@@ -68,6 +68,7 @@ def response(
             "The baseline is not on this roughness, and cannot be refitted. Run `railedge calibrate baseline` again."
         )
     save(config, **parts)
+    apply_to_log(config, log)
 
 
 def _describe_side(report: "SideReport") -> str:

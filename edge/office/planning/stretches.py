@@ -1,24 +1,22 @@
 """The grinding list: neighbouring segments that need work, merged and ranked."""
 
-import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
 from railedge.edge.config import DAY_S, Limits
+from railedge.edge.log.database import Database
 from railedge.edge.log.selection import EVERYTHING, Selection
+from railedge.edge.log.verdicts import crossing_of_limit
 from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.edge.office.planning.standings import ROW_COLUMNS, Standing, place_of
 from railedge.edge.office.planning.work import Work
 from railedge.firmware_bridge.common.times import format_time
 
 WITHIN_DAYS = 365.0
-_LATEST_UNDER = """
-SELECT time_s, days_to_limit = 0 AND life_ended FROM passes INDEXED BY passes_by_segment JOIN derived ON pass_id = id
-WHERE segment_id = :segment_id AND time_s <= :time_s AND life = :life AND faults = '' AND car_change IS NULL
-AND instr(unavailable, 'limit_unmeasured') = 0 ORDER BY time_s DESC
-"""
+
+Dates = tuple[float | None, float | None, float | None]  # in seconds: low, median and high
 
 
 class Urgency(IntEnum):
@@ -31,11 +29,11 @@ class Urgency(IntEnum):
 
 @dataclass(frozen=True)
 class Need:
-    """Why one segment is listed. Dates are in seconds: low, median and high."""
+    """Why one segment is listed."""
 
     standing: Standing
     urgency: Urgency
-    dates_s: tuple[float | None, float | None, float | None]
+    dates_s: Dates
 
     @property
     def span_m(self) -> tuple[float, float]:
@@ -63,7 +61,7 @@ class Need:
 @dataclass(frozen=True)
 class Stretch:
     needs: tuple[Need, ...]  # in order of chainage
-    dates_s: tuple[float | None, float | None, float | None]  # when it reaches the limit: low, median and high
+    dates_s: Dates  # when it reaches the limit
 
     @cached_property
     def worst(self) -> Need:
@@ -87,7 +85,8 @@ class Stretch:
 
     def length_m(self, urgency: Urgency) -> float:
         """Segments of different lengths may overlap, and their common part counts once."""
-        length_m, reached_m = 0.0, self.start_m
+        length_m = 0.0
+        reached_m = self.start_m
         for start_m, end_m in (need.span_m for need in self.needs if need.urgency is urgency):
             length_m += max(0.0, end_m - max(reached_m, start_m))
             reached_m = max(reached_m, end_m)
@@ -110,10 +109,7 @@ class Stretch:
 
 
 def grinding_list(
-    db: sqlite3.Connection,
-    standings: Sequence[Standing],
-    within_days: float = WITHIN_DAYS,
-    selection: Selection = EVERYTHING,
+    db: Database, standings: Sequence[Standing], within_days: float = WITHIN_DAYS, selection: Selection = EVERYTHING
 ) -> list[Stretch]:
     """Failed rail comes first, then the furthest over its limit, the soonest to reach it, and other corrugation.
 
@@ -141,26 +137,21 @@ def _kin(need: Need) -> tuple[str, str, bool]:
     return need.standing.row["line"], need.standing.row["rail"], need.urgency is Urgency.INSPECT
 
 
-def _unmeasured_failures(db: sqlite3.Connection, standings: Sequence[Standing], selection: Selection) -> list[Standing]:
-    work, (condition, values) = Work(db, selection), selection.where(passes=False)
+def _unmeasured_failures(db: Database, standings: Sequence[Standing], selection: Selection) -> list[Standing]:
+    work = Work(db, selection)
     failed = (place_of(each.row) for each in standings if each.failed_s is not None)
     listed = {mark for place in failed for mark in work.failures_on(place)}
-    query = f"SELECT 1 FROM (SELECT :on line, :side rail, :start start_m, :end end_m) AS segments WHERE {condition}"
-    return [
-        Standing(
-            dict.fromkeys(ROW_COLUMNS) | dict(zip(("line", "rail", "start_m", "end_m"), mark, strict=False)),
-            Limits(),
-            None,
-            failed_s=mark.time_s,
-        )
-        for mark in work.failures
-        if mark not in listed
-        and db.execute(query, values | dict(zip(("on", "side", "start", "end"), mark, strict=False))).fetchone()
-    ]
+    unmeasured = []
+    for mark in work.failures:
+        place = {"line": mark.line, "rail": mark.rail, "start_m": mark.from_m, "end_m": mark.to_m}
+        if mark not in listed and selection.holds(mark.line, mark.rail, mark.from_m, mark.to_m):
+            unmeasured.append(Standing(dict.fromkeys(ROW_COLUMNS) | place, Limits(), None, failed_s=mark.time_s))
+    return unmeasured
 
 
 def _need(standing: Standing, horizon_s: float) -> Need | None:
-    row, undated = standing.row, (None, None, None)
+    row = standing.row
+    undated = (None, None, None)
     if standing.failed_s is not None:
         return Need(standing, Urgency.FAILED, undated)
     if standing.ground_s is not None:
@@ -176,9 +167,9 @@ def _need(standing: Standing, horizon_s: float) -> Need | None:
     return Need(standing, Urgency.INSPECT, undated) if standing.clipped_s else None
 
 
-def _dates_s(db: sqlite3.Connection, needs: list[Need]) -> tuple[float | None, float | None, float | None]:
+def _dates_s(db: Database, needs: list[Need]) -> Dates:
     """Rail that is over its limit went over between two passes, and the later one is given as the date."""
-    crossings = [_crossing_s(db, need.standing) for need in needs if need.urgency is Urgency.OVER_LIMIT]
+    crossings = [crossing_of_limit(db, need.standing.row) for need in needs if need.urgency is Urgency.OVER_LIMIT]
     if crossings:
         under_s, over_s = min(crossings, key=lambda pair: pair[1])
         return under_s, over_s, over_s
@@ -188,17 +179,10 @@ def _dates_s(db: sqlite3.Connection, needs: list[Need]) -> tuple[float | None, f
     return low, median, high
 
 
-def _crossing_s(db: sqlite3.Connection, standing: Standing) -> tuple[float | None, float]:
-    over_s = standing.row["time_s"]
-    for time_s, is_over in db.execute(_LATEST_UNDER, standing.row):
-        if not is_over:
-            return time_s, over_s
-        over_s = time_s
-    return None, over_s
-
-
 def _evidence(need: Need) -> str:
-    standing, urgency, row = need.standing, need.urgency, need.standing.row
+    standing = need.standing
+    urgency = need.urgency
+    row = standing.row
     if urgency is Urgency.INSPECT:
         return ""
     if standing.nearest_limit is None:
@@ -218,7 +202,9 @@ def _evidence(need: Need) -> str:
         level = f"{measure} at {short}–{long} mm is {row[name]:.{_digits(row[name], limit)}f} µm, against {limit:g}."
     if urgency is Urgency.OVER_LIMIT and row[name] < limit:
         return f"{level} Its recent passes together are over."
-    return level + " No growth shows yet." * (urgency is Urgency.CORRUGATED and row["days_to_limit"] is None)
+    if urgency is Urgency.CORRUGATED and row["days_to_limit"] is None:
+        return f"{level} No growth shows yet."
+    return level
 
 
 def _digits(level: float, limit: float) -> int:

@@ -1,10 +1,10 @@
 """The tables that `results` writes and the Python API gives."""
 
-import sqlite3
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+from railedge.edge.log.database import Database
 from railedge.edge.log.results import COLUMNS, SPECTRUM_COLUMNS, read_batches
 from railedge.edge.log.selection import Selection
 from railedge.edge.office.planning.standings import read_standings
@@ -29,16 +29,14 @@ GRINDING_COLUMNS: Columns = {
 
 
 def passes_table(
-    db: sqlite3.Connection, selection: Selection, *, latest: bool, spectrum: bool
+    db: Database, selection: Selection, *, latest: bool, spectrum: bool
 ) -> tuple[Columns, Iterable[Table]]:
-    selection.begin_reading(db)
     columns = COLUMNS | (SPECTRUM_COLUMNS if spectrum else {})
     judging = [each.row["pass_id"] for each in read_standings(db, selection)] if latest else None
     return columns, read_batches(db, columns, selection, judging)
 
 
-def grinding_table(db: sqlite3.Connection, selection: Selection, within_days: float) -> tuple[Columns, Iterable[Table]]:
-    selection.begin_reading(db)
+def grinding_table(db: Database, selection: Selection, within_days: float) -> tuple[Columns, Iterable[Table]]:
     stretches = grinding_list(db, read_standings(db, selection), within_days, selection)
     return GRINDING_COLUMNS, [table_of([grinding_row(*each) for each in enumerate(stretches, 1)], GRINDING_COLUMNS)]
 

@@ -1,12 +1,12 @@
 """The grinding list and each segment's standing: at the end, and on earlier days for the page's date filter."""
 
-import json
-import sqlite3
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from railedge.edge.config import DAY_S
+from railedge.edge.log.charted import whole_forecasts
+from railedge.edge.log.database import Database
 from railedge.edge.log.results import SPECTRUM_COLUMNS
 from railedge.edge.log.selection import Selection
 from railedge.edge.office.planning.standings import Standing, read_standings
@@ -33,18 +33,10 @@ _OF_A_STRETCH = (
     "wavelength_mm",
 )
 _ENDS = ("_low", "", "_high")
-_FORECASTS = """
-SELECT pass_id, step_s, forecast FROM derived
-WHERE pass_id IN (SELECT value FROM json_each(?)) AND forecast IS NOT NULL
-"""
 
 
 def read_editions(
-    db: sqlite3.Connection,
-    selection: Selection,
-    standings: Sequence[Standing],
-    days: Sequence[float],
-    within_days: float,
+    db: Database, selection: Selection, standings: Sequence[Standing], days: Sequence[float], within_days: float
 ) -> list[dict[str, Any]]:
     """In time order, one for each of the days since 1970. Each holds from its day until the next one."""
     starts_s: list[float | None] = [day * DAY_S for day in days] or [None]
@@ -68,11 +60,10 @@ def _stretch(rank: int, stretch: Stretch) -> dict[str, Any]:
     }
 
 
-def _standings(db: sqlite3.Connection, standings: Sequence[Standing]) -> dict[int, dict[str, Any]]:
-    pass_ids = json.dumps([each.row["pass_id"] for each in standings])
+def _standings(db: Database, standings: Sequence[Standing]) -> dict[int, dict[str, Any]]:
     forecasts = {
-        pass_id: {"step_s": step_s, "chi": [[_rounded(chi, 1) for chi in step] for step in json.loads(text)]}
-        for pass_id, step_s, text in db.execute(_FORECASTS, (pass_ids,))
+        pass_id: {"step_s": step_s, "chi": [[_rounded(chi, 1) for chi in step] for step in steps]}
+        for pass_id, (step_s, steps) in whole_forecasts(db, [each.row["pass_id"] for each in standings]).items()
     }
     return {each.row["segment_id"]: _standing(each, forecasts.get(each.row["pass_id"])) for each in standings}
 

@@ -1,6 +1,5 @@
 """Every pass, as the few columns that the page charts, and the worst of them by steps of time."""
 
-import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,29 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from railedge.edge import quality
-from railedge.edge.log.database import from_blob
+from railedge.edge.log.charted import charted_passes
+from railedge.edge.log.database import Database, from_blob
 from railedge.edge.log.selection import Selection
 from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, band_rms
-from railedge.edge.office.planning.standings import IS_SOUND
 from railedge.edge.office.report.measures import MEASURES, band_columns
 from railedge.firmware_bridge.blocks import Array
 
-_ROWS_PER_BATCH = 500  # more would wake the garbage collector, which costs a third of the time
 _BLOBS = {
     "rms": ("rms_um", len(BANDS_MM)),
     "depth": ("depth_um", len(BANDS_MM)),
     "accel": ("spectrum", BAND_BINS.shape[1]),
 }
-# The whole table of results would take several times as long to read.
-_QUERY = """
-SELECT quality, car, simulated, {sound} AS is_sound,
-       segment_id, time_s, life {measures}
-FROM passes CROSS JOIN segments ON segments.id = segment_id
-JOIN acquisitions ON acquisitions.id = acquisition_id
-JOIN derived ON derived.pass_id = passes.id
-LEFT JOIN roughness ON roughness.pass_id = passes.id
-WHERE {selected}
-"""
 
 
 class State(NamedTuple):
@@ -44,7 +32,7 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Entries:
-    """By segment and time, with each segment's undated ones first. A pass that is not sound has no values."""
+    """By segment and time, with each segment's undated ones first. A pass that is not valid has no values."""
 
     states: list[State]
     columns: dict[str, Array]  # segment_id, time_s, life, state and count
@@ -80,36 +68,24 @@ class Entries:
         return Entries(self.states, columns, values).in_order()
 
 
-def count_passes(db: sqlite3.Connection, selection: Selection) -> int:
-    condition, values = selection.where()
-    query = f"SELECT count(*) FROM segments JOIN passes ON segments.id = segment_id WHERE {condition}"
-    return int(db.execute(query, values).fetchone()[0])
-
-
-def read_entries(db: sqlite3.Connection, selection: Selection, measures: Sequence[str]) -> Entries:
+def read_entries(db: Database, selection: Selection, measures: Sequence[str]) -> Entries:
     kinds = [kind for kind in _BLOBS if set(band_columns(kind).values()) & set(measures)]
     plain = [name for name in ("chi", "life_left") if name in measures]
-    selected, parameters = selection.where()
-    parameters |= {kind: np.full(_BLOBS[kind][1], np.nan, "<f4").tobytes() for kind in kinds}
-    wanted = "".join(f", {each}" for each in [*plain, *(f"coalesce({_BLOBS[kind][0]}, :{kind})" for kind in kinds)])
-    cursor = db.cursor()
-    cursor.row_factory = None
-    cursor.execute(_QUERY.format(sound=IS_SOUND, measures=wanted, selected=selected), parameters)
+    missing = {_BLOBS[kind][0]: np.full(_BLOBS[kind][1], np.nan, "<f4").tobytes() for kind in kinds}
     numbers: dict[tuple[Any, ...], int] = {}
     kept = dict.fromkeys(["segment_id", "life", "state"], "i4") | {"time_s": "f8"} | dict.fromkeys(measures, "f4")
     parts: dict[str, list[Array]] = {name: [np.empty(0, dtype)] for name, dtype in kept.items()}
-    while rows := cursor.fetchmany(_ROWS_PER_BATCH):
-        cells = list(zip(*rows, strict=True))
+    for cells in charted_passes(db, selection, plain, missing):
         batch: dict[str, Any] = dict(zip(["segment_id", "time_s", "life", *plain, *kinds], cells[4:], strict=True))
         batch["state"] = [numbers.setdefault(state, len(numbers)) for state in zip(*cells[:4], strict=True)]
         for kind in kinds:
-            matrix = from_blob(b"".join(batch[kind])).reshape(len(rows), -1)
+            matrix = from_blob(b"".join(batch[kind])).reshape(len(batch["state"]), -1)
             batch |= zip(band_columns(kind).values(), (band_rms(matrix) if kind == "accel" else matrix).T, strict=True)
         for name, dtype in kept.items():
             parts[name].append(np.array(batch[name], dtype))
     columns = {name: np.concatenate(each) for name, each in parts.items()}
     states = [State(*state) for state in numbers]
-    is_sound = np.array([state.is_sound for state in states], bool)[columns["state"]]
-    values = {name: np.where(is_sound, columns.pop(name) * MEASURES[name].scale, np.nan) for name in measures}
+    is_valid = np.array([state.is_sound for state in states], bool)[columns["state"]]
+    values = {name: np.where(is_valid, columns.pop(name) * MEASURES[name].scale, np.nan) for name in measures}
     values = {name: each for name, each in values.items() if np.isfinite(each).any()}
-    return Entries(states, columns | {"count": np.ones(len(is_sound), "i4")}, values).in_order()
+    return Entries(states, columns | {"count": np.ones(len(is_valid), "i4")}, values).in_order()

@@ -1,6 +1,5 @@
 """All that the page knows of a log, within a budget of bytes."""
 
-import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,15 +9,18 @@ import numpy as np
 
 from railedge.edge import quality
 from railedge.edge.config import DAY_S, Limits
-from railedge.edge.log.facts import MARK_APPLIES, FactStore
+from railedge.edge.log.charted import count_passes, marks_by_segment
+from railedge.edge.log.database import Database
+from railedge.edge.log.passes import read_segments
 from railedge.edge.log.results import THIRD_OCTAVES_MM
+from railedge.edge.log.rules import logged_record
+from railedge.edge.log.run_summaries import read_runs
 from railedge.edge.log.selection import Selection
 from railedge.edge.measurements.roughness.standards import iso_3095_um2
 from railedge.edge.office.planning.standings import Standing, read_standings
 from railedge.edge.office.planning.work import Work
-from railedge.edge.office.report.car import read_runs
 from railedge.edge.office.report.editions import read_editions
-from railedge.edge.office.report.entries import Entries, count_passes, read_entries
+from railedge.edge.office.report.entries import Entries, read_entries
 from railedge.edge.office.report.measures import MEASURES, main_measures
 from railedge.edge.office.report.packing import Part, pack_entries, pack_json
 from railedge.edge.office.report.reasons import REASONS
@@ -29,12 +31,6 @@ from railedge.edge.predictions.manifest import Manifest
 _ISO_3095_LONGEST_MM = 400
 _STEPS_S = (60, 600, 3600, 6 * 3600, *(DAY_S * days for days in (1, 2, 4, *(7 * 2**n for n in range(10)))))
 _ROUTE_POINTS = 20_000
-# The last condition lets the index of segments do the work. None is longer than 500 m.
-_MARKS = f"""
-SELECT segments.id, kind, time_s, from_m, to_m, note, marks.line, marks.rail
-FROM marks CROSS JOIN segments ON {MARK_APPLIES}
-WHERE {{segments}} AND time_s <= :done_s AND start_m BETWEEN from_m - 500 AND to_m ORDER BY time_s
-"""
 _OF_A_MARK = ("kind", "time_s", "from_m", "to_m", "note")
 
 
@@ -56,7 +52,7 @@ class Summary:
 
 
 def summarise(
-    db: sqlite3.Connection,
+    db: Database,
     selection: Selection,
     routes: Mapping[str, Route],
     within_days: float,
@@ -65,13 +61,14 @@ def summarise(
 ) -> Summary:
     standings = read_standings(db, selection)
     is_fixed = bool(standings) and all(quality.NO_SPEED in (each.row["unavailable"] or "") for each in standings)
-    is_coarse, main = count_passes(db, selection) > budget.fine_passes, main_measures(standings)
+    is_coarse = count_passes(db, selection) > budget.fine_passes
+    main = main_measures(standings)
     passes = read_entries(db, selection, main if is_coarse else list(MEASURES))
     by_rules = {each.row["rules_id"]: each.limits for each in standings}
     columns = {rules_id: limits.by_column for rules_id, limits in by_rules.items()}
     limits = {each.row["segment_id"]: columns[each.row["rules_id"]] for each in standings}
-    marks, marks_by_segment = _read_marks(db, selection)
-    segments = _read_segments(db, passes, limits, marks_by_segment)
+    marks, places_of_marks = _read_marks(db, selection)
+    segments = _read_segments(db, passes, limits, places_of_marks)
     times_s = np.concatenate([passes.columns["time_s"][passes.is_dated], [mark["time_s"] for mark in marks]])
     most = np.clip(budget.standings // max(1, len(standings)), 1, budget.editions)
     editions = read_editions(db, selection, standings, np.unique(times_s // DAY_S)[-most:].tolist(), within_days)
@@ -126,31 +123,30 @@ def _history_parts(
     return parts | {"history": pack_json(scales | {"step_s": step_s, "lengths": lengths})}
 
 
-def _foreign_domains(db: sqlite3.Connection, standings: Sequence[Standing]) -> list[str]:
+def _foreign_domains(db: Database, standings: Sequence[Standing]) -> list[str]:
     """What the networks that judged real passes had learned from, where that was not real rail."""
     bundle_ids = {each.row["bundle"] for each in standings if each.row["bundle"] and not each.row["simulated"]}
-    return sorted({FactStore(db).record(bundle_id, Manifest).domain for bundle_id in bundle_ids} - {"rail"})
+    return sorted({logged_record(db, bundle_id, Manifest).domain for bundle_id in bundle_ids} - {"rail"})
 
 
 def _read_segments(
-    db: sqlite3.Connection, passes: Entries, limits: Mapping[int, Any], marks: Mapping[int, list[int]]
+    db: Database, passes: Entries, limits: Mapping[int, Any], marks: Mapping[int, list[int]]
 ) -> list[dict[str, Any]]:
     """In the order of the entries."""
     passed = set(np.unique(passes.columns["segment_id"]).tolist())
     return [
-        {**row, "limits": limits.get(row["id"], {}), "marks": marks.get(row["id"], [])}
-        for row in db.execute("SELECT id, line, rail, start_m AS start, end_m AS stop FROM segments ORDER BY id")
-        if row["id"] in passed
+        {"id": key, "line": line, "rail": rail, "start": start_m, "stop": end_m}
+        | {"limits": limits.get(key, {}), "marks": marks.get(key, [])}
+        for key, (line, rail, start_m, end_m) in read_segments(db).items()
+        if key in passed
     ]
 
 
-def _read_marks(db: sqlite3.Connection, selection: Selection) -> tuple[list[dict[str, Any]], dict[int, list[int]]]:
+def _read_marks(db: Database, selection: Selection) -> tuple[list[dict[str, Any]], dict[int, list[int]]]:
     """The marks, and the places among them of each segment's."""
-    condition, values = selection.where(passes=False)
-    values["done_s"] = Work(db, selection).until_s
     places: dict[tuple[Any, ...], int] = {}
     by_segment: dict[int, list[int]] = {}
-    for segment_id, *mark in db.execute(_MARKS.format(segments=condition), values):
+    for segment_id, *mark in marks_by_segment(db, selection, Work(db, selection).until_s):
         by_segment.setdefault(segment_id, []).append(places.setdefault(tuple(mark), len(places)))
     return [dict(zip(_OF_A_MARK, mark, strict=False)) for mark in places], by_segment
 

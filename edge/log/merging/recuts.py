@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from railedge.edge.log.facts import FactStore
+from railedge.edge.log.database import Database
+from railedge.edge.log.rules import logged_record
 from railedge.edge.rig import Rig
 
 _PASSES = "SELECT first_sample, rail, version, side, origin, rig_id, speed_mps, faults FROM passes"
@@ -16,16 +17,17 @@ class _Cut(NamedTuple):
     key: tuple[int, str, int]
 
 
-def superseded_passes(facts: FactStore, acquisition_id: int) -> set[tuple[int, str, int]]:
+def superseded_passes(db: Database, acquisition_id: int) -> set[tuple[int, str, int]]:
     """The first sample, rail and version of each pass that a better one from another log largely overlaps."""
     query = "SELECT count(DISTINCT origin) FROM passes WHERE acquisition_id = ?"
-    if facts.db.execute(query, (acquisition_id,)).fetchone()[0] < 2:
+    if db.value(query, (acquisition_id,)) < 2:
         return set()
-    rows = facts.db.execute(f"{_PASSES} WHERE acquisition_id = ? ORDER BY first_sample", (acquisition_id,))
+    rows = db.execute(f"{_PASSES} WHERE acquisition_id = ? ORDER BY first_sample", (acquisition_id,))
     superseded: set[tuple[int, str, int]] = set()
     open_cuts: dict[str, list[_Cut]] = {}
     for row in rows:
-        layout, first = facts.record(row["rig_id"], Rig).layout, row["first_sample"]
+        layout = logged_record(db, row["rig_id"], Rig).layout
+        first = row["first_sample"]
         samples = layout.length_m / row["speed_mps"] * layout.rate_hz if row["speed_mps"] else layout.points
         cut = _Cut(first, first + samples, row["origin"], (not row["faults"], row["version"]), row[:3])
         others = [other for other in open_cuts.get(row["side"], []) if other.end_sample > first]

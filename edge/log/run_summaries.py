@@ -1,16 +1,14 @@
-"""The car's health: each run's counters and latency, and its messages."""
+"""Each run's period, counters, latency and messages, for the report."""
 
-import sqlite3
 from typing import Any
 
 import numpy as np
 
-from railedge.edge.log.runs import RunStatus
+from railedge.edge.log.database import Database
+from railedge.edge.log.runs import RunStatus, recent_timings
 
-_TIMED_PASSES = 10_000  # the latest of a run, as in `status`
 _EVENTS_PER_RUN = 10
 _COUNTERS = {"samples_received", "samples_lost", "frames_rejected", "passes", "passes_dropped", "deadline_misses"}
-_LATENCIES = f"SELECT latency_ms FROM timings WHERE run_id = ? ORDER BY pass_id DESC LIMIT {_TIMED_PASSES}"
 # Files are analysed later, and in any order, so such a run is dated by all of its passes.
 _SPAN_OF_FILES = """
 SELECT min(time_s), max(time_s) FROM timings JOIN passes ON passes.id = pass_id
@@ -27,7 +25,7 @@ GROUP BY run_id, message ORDER BY max(id) DESC
 """
 
 
-def read_runs(db: sqlite3.Connection, since_s: float | None, until_s: float | None) -> list[dict[str, Any]]:
+def read_runs(db: Database, since_s: float | None, until_s: float | None) -> list[dict[str, Any]]:
     """Those that overlap the period, each whole, since the counters are kept by run and not by place."""
     events: dict[int, list[tuple[float, str, int]]] = {}
     for time_s, message, times, run_id in db.execute(_EVENTS):
@@ -49,9 +47,9 @@ def read_runs(db: sqlite3.Connection, since_s: float | None, until_s: float | No
     return runs
 
 
-def _latency_ms(db: sqlite3.Connection, run_id: int, status: RunStatus) -> list[float] | None:
+def _latency_ms(db: Database, run_id: int, status: RunStatus) -> list[float] | None:
     """The median, the 99th percentile and the longest."""
-    latencies_ms = [latency_ms for (latency_ms,) in db.execute(_LATENCIES, (run_id,))]
+    latencies_ms = recent_timings(db, run_id, ["latency"])["latency"].tolist()
     if not latencies_ms:
         return None
     return [*np.percentile(latencies_ms, [50, 99]).tolist(), max(status.max_latency_ms or 0.0, *latencies_ms)]

@@ -1,0 +1,1 @@
+"""Copying one log's facts into an office log."""

@@ -1,1 +1,0 @@
-"""The office: several cars' logs as one."""
