@@ -40,7 +40,7 @@ class Format:
             except AccessError:  # the disk, which the daemon waits for
                 raise
             except DatabaseError as error:
-                raise RailedgeError(f"{path} is not a railedge {self.name}: {error}. Check the path.") from error
+                raise RailedgeError(f"cannot use {path} as a railedge {self.name}: {error}. Check the path.") from error
             refuse_newer(str(path), db.format_version, self.version)
             db.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")  # a long reader lets it grow
             on_failure.pop_all()

@@ -291,10 +291,11 @@ def test_a_bad_log_is_named_and_left_as_it_is(work):
     whole = (work / "newer.db").read_bytes()
     work.write("torn.db", whole[:8192] + bytes(4096) + whole[12288:])
     before = contents(work.folder)
-    for name, words in {"other.db": "another program", "torn.db": "damaged", "railedge.toml": "no log"}.items():
+    for name, words in {"torn.db": "damaged", "railedge.toml": "no log"}.items():
         assert (check_log(work / name).verdict, words in check_log(work / name).found) == ("failed", True)
-    with pytest.raises(RailedgeError, match="version 99"):
-        check_log(work / "newer.db")
+    for name, words in {"other.db": "another program", "newer.db": "version 99"}.items():
+        with pytest.raises(RailedgeError, match=words):  # which the doctor shows as a failed check
+            check_log(work / name)
     assert contents(work.folder) == before
 
 

@@ -1,66 +1,23 @@
 """Most commands here run in this process, since a merge's cases each need many."""
 
-import shutil
-import sqlite3
 import time
-from contextlib import closing
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from railedge.edge.commands.app import app
 from railedge.edge.history import marks, replay
-from railedge.edge.log.formats import LOG
 from railedge.edge.log.merging import copy_passes
-from railedge.edge.log.results import read_batches
 from railedge.edge.log.waveforms import waveform_path
 from railedge.edge.predictions.joint_levels import CarLevels, has_dropped_across, joint_levels
 from railedge.edge.predictions.levels import LevelHistory
-from railedge.edge.table import rows_of
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.logs import read_lives
 from support import scoring
 from support.signals import run_csv
-from support.workspace import TRACK_CONFIG, Workspace, wait_until, without
+from support.site import Site
+from support.workspace import TRACK_CONFIG, wait_until, without
 
 GROUND = ("mark", "ground", "--from-m", 0, "--to-m", 300, "--time", "2026-03-10")
-
-
-class Site(Workspace):
-    def do(self, *arguments):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.chdir(self.folder)
-            return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
-
-    @property
-    def log(self):
-        return self / "railedge.db"
-
-    def merge(self, *sites):
-        return self.do("merge", *(getattr(site, "log", site) for site in sites))
-
-    def rows(self, **only):
-        with closing(LOG.open_to_read(self.log)) as db:
-            return [row for row in rows_of(read_batches(db)) if only.items() <= row.items()]
-
-    def ask(self, query):
-        with closing(sqlite3.connect(self.log)) as db, db:
-            return db.execute(query).fetchall()
-
-    def copy(self, folder):
-        return Site(shutil.copytree(self.folder, folder), config=None)
-
-    def configure(self, old, new):
-        self.write("railedge.toml", (self / "railedge.toml").read_text().replace(old, new))
-
-    def measure(self, *weeks):
-        for week in weeks:
-            self.do("analyze", f"{week}.csv", "--time", f"2026-03-{1 + 7 * week:02}")
-
-    def begin_anew(self):
-        self.log.unlink()
-        waveform_path(self.log).unlink()
 
 
 def plain_car(folder, name, gain):
@@ -241,7 +198,7 @@ def test_a_bad_source_is_refused_before_anything_changes(a, b, office, tmp_path)
         cut_short: "damaged",
         b / "0.csv": "not a railedge",
     }
-    for source, cause in (bad | {b / "none.db": "no log", waveform_path(b.log): "not a railedge"}).items():
+    for source, cause in (bad | {b / "none.db": "no log", waveform_path(b.log): "as a railedge log"}).items():
         with pytest.raises(RailedgeError, match=cause):
             office.merge(a, source)
     assert (office.log.read_bytes(), a.log.read_bytes()) == before
