@@ -1,4 +1,4 @@
-"""A folder of checkpoints to a bundle."""
+"""A folder of checkpoints to a bundle. A lower precision is kept only if it costs little accuracy."""
 
 import io
 from dataclasses import dataclass, field
@@ -7,24 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from railedge.edge.predictions.manifest import PRECISIONS, Graph, Manifest, StoredFile
+from railedge.edge.predictions.life_model import LifeModel
+from railedge.edge.predictions.manifest import PRECISIONS, Graph, Manifest, Precision, StoredFile
+from railedge.edge.predictions.trend_model import TrendModel
 from railedge.edge.runtimes.bundle import INPUT, OUTPUT, write_bundle
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.edge.runtimes.runner import latencies_ms, rms
 from railedge.export import graphs
-from railedge.export.gates import judge
+from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.life import Dataset, labelled, strangers
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes, Models, TrendNotes
+from railedge.train.fitting.examples import Sample, life_sample, origins_of, trend_sample
 from railedge.train.fitting.loop import predict
-from railedge.train.fitting.samples import Sample, life_sample, trend_sample
-from railedge.train.fitting.trend_examples import origins_of
 
 _REFERENCE_EXAMPLES = 16
 # What an engine may add to its graph's own RMS error, as a share of the outputs' size. A GPU sums in another order.
 _SLACK = {"fp32": 2e-4, "fp16": 1e-3, "int8": 1e-3}
 _HEADINGS = ("network", "precision", "kB", "largest error", "RMSE rise", "allowed", "CPU ms", "")
+
+_LIFE_RISE = {"fp16": 0.002, "int8": 0.005}  # of the RMSE of life_left
+_FP32_ERROR = 1e-4  # of the largest output, or of 1
+_TREND_RISE = 0.02  # as a share of the RMSE, at any step ahead
 
 
 def export_bundle(models: Models, out: Path, held_out: Dataset | None = None) -> str:
@@ -111,3 +116,34 @@ def _unseen_samples(models: Models, dataset: Dataset) -> dict[str, Sample]:
             raise RailedgeError(f"the held-out data has no life of several steps that the models never saw. {remedy}")
         samples["trend"] = trend_sample(origins)
     return samples
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    rise: str
+    allowed: str
+
+
+def judge(model: LifeModel | TrendModel, precision: Precision, sample: Sample, exact: Array, outputs: Array) -> Verdict:
+    """`exact` is PyTorch's. A rounding that happens to lower the error is still charged as if it were noise."""
+    if precision == "fp32":
+        return Verdict(bool(np.abs(outputs - exact).max() <= _FP32_ERROR * max(1, np.abs(exact).max())), "", "")
+    before, after = (_predictions(model, sample, each) for each in (exact, outputs))
+    known = np.isfinite(sample.truths)
+    error, measured = (_rms(each - sample.truths, known) for each in (before, after))
+    rise = np.maximum(measured, np.hypot(error, _rms(after - before, np.ones_like(known)))) - error
+    if isinstance(model, LifeModel):
+        return Verdict(bool(rise.max() <= _LIFE_RISE[precision]), f"{rise.max():+.5f}", f"{_LIFE_RISE[precision]:g}")
+    share = (rise / np.maximum(error, 1e-3))[known.any(axis=0)].max()
+    return Verdict(bool(share <= _TREND_RISE), f"{share:+.2%}", f"{_TREND_RISE:.0%}")
+
+
+def _predictions(model: LifeModel | TrendModel, sample: Sample, outputs: Array) -> Array:
+    if isinstance(model, LifeModel):
+        return np.asarray(model.estimate_each(outputs, sample.ages_s)[1][:, None])
+    return np.asarray(model.estimate(outputs, sample.inputs)[1])
+
+
+def _rms(errors: Array, counted: Array) -> Array:
+    return np.asarray(np.sqrt(np.square(np.where(counted, errors, 0)).sum(axis=0) / counted.sum(axis=0).clip(1)))

@@ -11,11 +11,9 @@ from railedge.edge.calibration.trolley import Trolley
 from railedge.edge.calibration.wheel_roughness import combine_wheel, find_comb
 from railedge.edge.config import Config
 from railedge.edge.measurements import spectrum
-from railedge.edge.measurements.fusion import fuse
-from railedge.edge.measurements.measure import measure
+from railedge.edge.measurements.measure import fuse, measure
 from railedge.edge.measurements.roughness.response import Response, SideResponse
-from railedge.edge.measurements.roughness.standards import contact_filter
-from railedge.edge.measurements.spectrum import BIN_CENTRES
+from railedge.edge.measurements.spectrum import BIN_CENTRES, contact_filter
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.common.messages import RailedgeError

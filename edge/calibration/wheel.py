@@ -8,10 +8,10 @@ import numpy as np
 
 from railedge.edge.calibration.calibration_file import WheelCalibration
 from railedge.edge.config import Config
+from railedge.edge.position.fix_filter import LONGEST_INTERVAL_S
 from railedge.edge.position.odometer import Odometer
 from railedge.edge.position.route import earth_xyz
 from railedge.edge.position.samples import Samples
-from railedge.edge.position.sightings import LONGEST_INTERVAL_S
 from railedge.firmware_bridge.blocks import Array, SampleBlock
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.gnss.nmea import Fix

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from railedge.edge.measurements.roughness.standards import iso_3095_um2
-from railedge.edge.measurements.spectrum import BIN_CENTRES, BIN_EDGES, SHORTEST_MM, bin_power
+from railedge.edge.measurements.spectrum import BIN_CENTRES, BIN_EDGES, SHORTEST_MM, bin_power, iso_3095_um2
 from railedge.firmware_bridge.blocks import Array
 
 _DIAMETERS_M = (0.55, 1.3)

@@ -7,13 +7,11 @@ from pathlib import Path
 
 from railedge.edge.config import Config, StorageSettings, load_config
 from railedge.edge.daemon.clock import is_synchronised
-from railedge.edge.doctor import models, rivals
+from railedge.edge.doctor import models, port_conflicts
 from railedge.edge.doctor.bands import check_bands
-from railedge.edge.doctor.clock import check_clock
-from railedge.edge.doctor.disk import check_disk
-from railedge.edge.doctor.feed import check_baud, check_feed
+from railedge.edge.doctor.board import check_clock, check_disk
+from railedge.edge.doctor.feed import Heard, check_baud, check_feed, listen
 from railedge.edge.doctor.findings import Finding
-from railedge.edge.doctor.listening import Heard, listen
 from railedge.edge.doctor.log import check_log
 from railedge.edge.doctor.port import check_access, check_holders, list_candidates
 from railedge.edge.log.ownership import has_daemon
@@ -48,10 +46,10 @@ class Examination:
             "config": self._check_config,
             "port": self._check_port,
             "gnss": self._check_gnss,
-            "drivers": lambda: rivals.check_drivers(self.root),
-            "ModemManager": lambda: [rivals.check_modem_manager(self.port, self.root)],
-            "brltty": lambda: [rivals.check_brltty(self.root)],
-            "nvgetty": lambda: [rivals.check_nvgetty(self.port, self.root)],
+            "drivers": lambda: port_conflicts.check_drivers(self.root),
+            "ModemManager": lambda: [port_conflicts.check_modem_manager(self.port, self.root)],
+            "brltty": lambda: [port_conflicts.check_brltty(self.root)],
+            "nvgetty": lambda: [port_conflicts.check_nvgetty(self.port, self.root)],
             "feed": self._check_feed,
             "baud": lambda: [check_baud(self._needed_config(), self.port, self._heard)],
             "bands": lambda: check_bands(self._needed_config(), self.speed_kmh),

@@ -1,14 +1,57 @@
-"""Whether a port is there, may be opened, and is free."""
+"""Whether a port exists, may be opened, and is free.
+
+/proc, /sys and /etc are read under a given root. Files there come and go, and only root may read many of them.
+"""
 
 import grp
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from serial.tools import list_ports
 
 from railedge.edge.doctor.findings import Finding
-from railedge.edge.doctor.system import Process, processes, read_text
+
+
+def read_text(path: Path) -> str:
+    """Empty if it cannot be read."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return ""
+
+
+@dataclass(frozen=True)
+class Process:
+    folder: Path
+
+    @property
+    def pid(self) -> int:
+        return int(self.folder.name)
+
+    @property
+    def name(self) -> str:
+        return read_text(self.folder / "comm")
+
+    @property
+    def arguments(self) -> list[str]:
+        return read_text(self.folder / "cmdline").split("\0")
+
+    def open_files(self) -> set[str]:
+        """Only root sees those of another user's process."""
+        targets = set()
+        with suppress(OSError):
+            for link in (self.folder / "fd").iterdir():
+                with suppress(OSError):
+                    targets.add(str(link.readlink()))
+        return targets
+
+
+def processes(root: Path) -> Iterator[Process]:
+    return (Process(folder) for folder in (root / "proc").glob("[0-9]*") if folder.name != str(os.getpid()))
 
 
 def is_pseudo(port: Path) -> bool:

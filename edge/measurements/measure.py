@@ -7,13 +7,15 @@ from scipy import fft
 
 from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.features import extract_features
-from railedge.edge.measurements.fusion import correct_outliers, fuse
 from railedge.edge.measurements.rail_signal import rail_lines, sustained_bursts
 from railedge.edge.measurements.signature import sign
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
 _FEWEST_CYCLES = 4.0
+
+# The textbook 1.5 would cut bursts of real corrugation.
+FENCE_IQRS = 3.0
 
 
 @dataclass(frozen=True)
@@ -72,3 +74,28 @@ def _keep_lines(signal: Array, lowest: float, highest: float) -> Array:
     lines = fft.rfft(signal)
     lines[: int(lowest)] = lines[int(highest) + 1 :] = 0
     return np.asarray(fft.irfft(lines, len(signal)))
+
+
+def fuse(channels: Array) -> Array:
+    """Channel × point, with no offset, to one signal.
+
+    Each channel is scaled to unit spread, so that none dominates by its gain. The level that this
+    removes is the very thing being measured, so the channels' geometric mean level is put back.
+    """
+    if len(channels) == 1:
+        return np.asarray(channels[0])
+    spread = np.sqrt(np.square(channels).mean(axis=1))
+    normalised = channels / spread[:, None]
+    kurtosis = np.square(np.square(normalised)).mean(axis=1)
+    return np.asarray((kurtosis / kurtosis.sum()) @ normalised * np.exp(np.log(spread).mean()))
+
+
+def correct_outliers(signal: Array, spared: Array | None = None) -> Array:
+    """Points beyond the box plot's fences become the mean of the others, unless they are spared."""
+    ordered = np.sort(signal)
+    lower, upper = ordered[len(signal) // 4], ordered[3 * len(signal) // 4]
+    low, high = lower - FENCE_IQRS * (upper - lower), upper + FENCE_IQRS * (upper - lower)
+    if upper == lower or (low <= ordered[0] and ordered[-1] <= high):
+        return signal
+    inside = (signal >= low) & (signal <= high)
+    return np.where(inside if spared is None else inside | spared, signal, signal[inside].mean())

@@ -1,4 +1,4 @@
-"""Power by wavelength: the spectrum that the log keeps, its bands and its peak."""
+"""Power by wavelength: the spectrum that the log keeps, its bands, its peak, and the standard curves."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -21,6 +21,11 @@ BIN_EDGES = 10.0 ** (np.arange(-2, 83) / 40)
 BIN_EDGES[[23, 63]] = 1000 / 300, 1000 / 30
 BIN_CENTRES = np.sqrt(BIN_EDGES[:-1] * BIN_EDGES[1:])
 BAND_BINS = np.array([(1000 / long < BIN_CENTRES) & (1000 / short > BIN_CENTRES) for short, long in BANDS_MM.values()])
+
+_WAVELENGTHS_MM = (10, 12.5, 16, 20, 25, 31.5, 40, 50, 63, 80, 100, 125, 160, 200, 250, 315, 400)
+_ISO_3095_DB = (-8, -7.4, -6.8, -6.2, -5.6, -5, -3.2, -1.1, 0.9, 2.9, 4.9, 7, 9, 11, 13, 15, 17.1)
+# For a 920 mm wheel under 50 kN.
+_CONTACT_DB = (-17.7, -16.8, -12, -8, -5.3, -3.5, -1.3, -1.1, -0.6, -0.3, -0.1, -0.1, 0, 0, 0, 0, 0)
 
 
 class Peak(NamedTuple):
@@ -90,3 +95,22 @@ def power_between(power: Array, low: Array, high: Array) -> Array:
     power = power[: int(high[-1]) + 2]
     centres, below = np.arange(0.5, len(power)), power.cumsum()
     return np.asarray(np.interp(high, centres, below) - np.interp(low, centres, below))
+
+
+def _power_at(wavenumbers_per_m: Array, table_db: tuple[float, ...]) -> Array:
+    log_mm = np.log(1000 / np.maximum(wavenumbers_per_m, 1e-9))
+    return 10 ** (np.interp(log_mm, np.log(_WAVELENGTHS_MM), table_db) / 10)
+
+
+def iso_3095_um2(wavenumbers_per_m: Array) -> Array:
+    """The mean square, in a third of an octave, of ISO 3095:2013's smooth test track."""
+    return _power_at(wavenumbers_per_m, _ISO_3095_DB)
+
+
+def contact_filter(wavenumbers_per_m: Array, wheel_load_kn: float, wheel_diameter_m: float) -> Array:
+    """The share of the roughness's power that the contact patch passes to the wheel.
+
+    By Hertz's law, the patch grows with the cube root of load times wheel size.
+    """
+    patch_ratio = (wheel_load_kn / 50 * wheel_diameter_m / 0.92) ** (1 / 3)
+    return _power_at(wavenumbers_per_m * patch_ratio, _CONTACT_DB)

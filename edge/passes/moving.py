@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from railedge.edge import quality
 from railedge.edge.config import Config
 from railedge.edge.passes.crossings import Crossing, CrossingSplitter
-from railedge.edge.passes.holes import find_holes
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.edge.passes.resampling import Motion, resample
 from railedge.edge.passes.sensor_check import SensorCheck
@@ -20,6 +20,9 @@ _LARGEST_SPEED_RATIO = 2.0
 _LARGEST_MISFIT = 0.04  # of a segment's length
 _STANDING_SPAN = 0.1  # likewise. A parked car's chainage may jitter across a boundary by this much
 _OTHER_RAIL = {"left": "right", "right": "left"}
+
+_NEIGHBOURS = 8
+_LONGEST_HOLE_S = 30.0  # a longer leap is a change of position, and says nothing of samples
 
 
 @dataclass(frozen=True)
@@ -155,3 +158,38 @@ class MovingCutter:
             form=track.form_at((number + 0.5) * track.segment_m),
             offset_ms2=None if faults else float(np.take(offsets_ms2, self._config.layout.vertical).mean()),
         )
+
+
+def find_holes(reported: Array, after_noise: Array, rate_hz: float) -> tuple[bool, int]:
+    """Whether anything may be missing, and a lower bound on how many samples.
+
+    A hole is a step well beyond its neighbours and the chainage's rounding. Unreadable input is
+    taken for a hole unless the chainage is fine enough to show that nothing was lost there.
+    """
+    steps = np.diff(reported)
+    moved = np.flatnonzero(steps)
+    if len(moved) <= _NEIGHBOURS:
+        return bool(after_noise[1:].any()), 0
+    sizes = np.abs(steps[moved])
+    doubtful = after_noise[1:][moved]
+    is_fine = len(moved) == len(steps)
+    unexplained = bool(after_noise[1:].any()) and not is_fine
+    candidates = np.flatnonzero((sizes > 1.4 * sizes.min()) | doubtful)
+    if not len(candidates):
+        return unexplained, 0
+    around = sliding_window_view(np.pad(sizes, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)[candidates]
+    usual = np.sort(around, axis=1)[:, _NEIGHBOURS + 3]
+    rounding = np.gcd.reduce(np.rint(sizes * 1e6).astype(np.int64)) / 1e6
+    allowance = np.where(doubtful[candidates] & is_fine, 0.0, rounding)
+    is_hole = sizes[candidates] > 1.5 * usual + allowance
+    holes, usual = candidates[is_hole], usual[is_hole]
+    if not len(holes):
+        return unexplained, 0
+    if min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) > _NEIGHBOURS:
+        return True, 0  # it jitters, as at a stop, and then its steps say nothing of samples
+    steady = np.delete(sizes, holes)
+    mean = np.clip(steady.mean(), usual - rounding, usual + rounding)
+    onward = np.sign(np.median(steps[moved])) * np.sign(steps[moved[holes]])
+    lost = np.rint(sizes[holes] / mean - 1) * (len(steps) // len(moved))
+    # A corrupted digit leaps out and back again, and the two cancel.
+    return True, max(0, int((lost * onward)[lost <= _LONGEST_HOLE_S * rate_hz].sum()))

@@ -5,10 +5,10 @@ from collections import deque
 import numpy as np
 
 from railedge.edge.config import Config
+from railedge.edge.position.fix_filter import LONGEST_INTERVAL_S, FixScreen, Sighting
 from railedge.edge.position.locator import Leg, Located, Locator
 from railedge.edge.position.route import Route
 from railedge.edge.position.samples import Samples
-from railedge.edge.position.sightings import LONGEST_INTERVAL_S, FixScreen, Sighting
 from railedge.firmware_bridge.gnss.nmea import Fix
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from railedge.edge.config import Config
-from railedge.edge.position.interpolation import MAX_SPEED_MPS, StepInterpolator
+from railedge.edge.position.odometer import MAX_SPEED_MPS, StepInterpolator
 from railedge.edge.position.samples import Samples
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.gnss.nmea import Fix

@@ -1,14 +1,23 @@
-"""Keeping a reckoning true with whatever anchors come: a person's word, station stops and GNSS."""
+"""Dead reckoning, corrected by each known position that comes: from the user, a station stop or GNSS."""
 
 import math
 from collections import deque
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from railedge.edge.config import Config
-from railedge.edge.position.reckoning import Reckoning
-from railedge.edge.position.sightings import Sighting
-from railedge.edge.position.stations import RECENT_STOPS, STOP_ERROR_M, recognise
+from railedge.edge.position.fix_filter import Sighting
+
+_SLIP_M2_PER_M = 0.002  # 1.4 m in a kilometre
+_WEAR_PER_M = 0.0002**2 / 1000
+
+STOP_ERROR_M = 1.5
+RECENT_STOPS = 8
+_MATCH_M = 5.0
+_WHEEL_TOLERANCE = 0.04
 
 _TOLD_ERROR_M = 1.5
 _FIX_ERROR_M = 2.5
@@ -18,6 +27,72 @@ _MOST_STRANGE_STOPS = 3
 _STATION_REACH_M = 80.0
 _OFF_LINE_M = 50.0
 _LONGEST_DISPUTE_M = 1000.0
+
+
+@dataclass
+class Reckoning:
+    odometer_m: float
+    chainage_m: float
+    gain: float  # near +1 or −1, as the car faces
+    chainage_variance: float
+    gain_variance: float
+    covariance: float = 0.0
+
+    @property
+    def facing(self) -> int:
+        return 1 if self.gain > 0 else -1
+
+    @property
+    def error_m(self) -> float:
+        return math.sqrt(max(self.chainage_variance, 0.0))
+
+    def advance(self, odometer_m: float) -> None:
+        moved_m, self.odometer_m = odometer_m - self.odometer_m, odometer_m
+        self.chainage_m += self.gain * moved_m
+        self.chainage_variance += 2 * moved_m * self.covariance + moved_m**2 * self.gain_variance
+        self.chainage_variance += _SLIP_M2_PER_M * abs(moved_m)
+        self.covariance += moved_m * self.gain_variance
+        self.gain_variance += _WEAR_PER_M * abs(moved_m)
+
+    def agrees(self, chainage_m: float, error_m: float) -> bool:
+        return abs(chainage_m - self.chainage_m) <= 4 * math.hypot(self.error_m, error_m)
+
+    def correct(self, chainage_m: float, error_m: float) -> None:
+        surprise_m, total = chainage_m - self.chainage_m, self.chainage_variance + error_m**2
+        self.chainage_m += self.chainage_variance / total * surprise_m
+        self.gain += self.covariance / total * surprise_m
+        self.gain_variance -= self.covariance**2 / total
+        self.covariance *= error_m**2 / total
+        self.chainage_variance *= error_m**2 / total
+
+
+class Match(NamedTuple):
+    chainage_m: float
+    gain: float
+
+
+def recognise(stops_m: Sequence[float], stations_m: Sequence[float], facing: int) -> Match | None:
+    """The station of the latest stop, if just one explains the odometer's readings at the recent ones.
+
+    Some stops are at signals, so a third may go unexplained. The more stations there are, the likelier
+    is a chance fit, and the more must match. Where both ways round fit, the car faces as it last did.
+    """
+    stations, back_m = np.array(stations_m), np.array(stops_m) - stops_m[-1]
+    needed = max(2, min(len(stations), 3 if len(stations) <= 6 else 4))
+    far_m = back_m[np.abs(back_m) > 10 * _MATCH_M]
+    fits: dict[tuple[float, bool], tuple[int, float]] = {}
+    for here_m in stations.tolist():
+        gains = ((stations - here_m)[:, None] / far_m).ravel()
+        for gain in gains[np.abs(np.abs(gains) - 1) <= _WHEEL_TOLERANCE].tolist():
+            near = np.abs(here_m + gain * back_m[:, None] - stations) <= _MATCH_M
+            matched = int(near.any(axis=0).sum())
+            if matched >= needed and near.any(axis=1).mean() >= 2 / 3:
+                key = (here_m, gain * facing > 0)
+                fits[key] = max(fits.get(key, (0, 0.0)), (matched, gain))
+    most = max((matched for matched, _ in fits.values()), default=0)
+    best = [key for key, (matched, _) in fits.items() if matched == most]
+    best = [key for key in best if key[1]] or best
+    return Match(best[0][0], fits[best[0]][1]) if len(best) == 1 else None
 
 
 class Navigator:

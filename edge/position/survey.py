@@ -6,8 +6,7 @@ from pathlib import Path
 from railedge.edge.config import Config
 from railedge.edge.position.gnss_locator import GnssLocator
 from railedge.edge.position.locator import ColumnLocator, Locator
-from railedge.edge.position.route import Route
-from railedge.edge.position.route_file import load_route
+from railedge.edge.position.route import Route, load_route
 from railedge.edge.position.tacho_locator import TachoLocator
 
 _NOMINAL_WHEEL_ERROR, _CALIBRATED_WHEEL_ERROR = 0.005, 0.0015

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from railedge.edge.config import Config
+from railedge.edge.position.fix_filter import FixScreen
 from railedge.edge.position.locator import Leg, Located, Location, Locator
 from railedge.edge.position.navigator import Navigator
 from railedge.edge.position.odometer import Odometer
 from railedge.edge.position.route import Route
 from railedge.edge.position.samples import Samples
-from railedge.edge.position.sightings import FixScreen
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.gnss.nmea import Fix
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from railedge.firmware_bridge.settings import RAILS
-from railedge.train.simulation.damage import Patch
-from railedge.train.simulation.track import Grinding, Track
+from railedge.train.simulation.track import Grinding, Patch, Track
 
 TRAINING_DAYS = range(0, 320, 7)
 SERVICE_DAYS = range(0, 365, 28)

@@ -31,10 +31,9 @@ from railedge.train.datasets.load import load_dataset
 from railedge.train.fitting.checkpoints import load_models
 from railedge.train.fitting.folder import train_into
 from railedge.train.settings import LifeSettings, TrendSettings
-from railedge.train.simulation.campaign import Campaign, write_config
+from railedge.train.simulation.campaign import Campaign, route_geojson, write_config
 from railedge.train.simulation.car import Car
 from railedge.train.simulation.ride import Ride
-from railedge.train.simulation.satellites import route_geojson
 from railedge.train.simulation.track import Track
 
 _MARKER = ".railedge-demo"

@@ -1,20 +1,24 @@
 """Files that hold named columns of numbers: choosing the table that fits the config, and reading it in batches."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array, Stream
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.recordings.library_errors import guarded
 from railedge.firmware_bridge.recordings.text import Reading
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire import csv_names
-from railedge.firmware_bridge.wire.csv_rows import RowCounter
+from railedge.firmware_bridge.wire.csv_table import RowCounter
 
 BATCH_ROWS = 16_384
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -105,3 +109,36 @@ def _check(columns: list[Column], settings: FeedSettings) -> None:
         csv_names.check_rate(column.rate_hz, settings)
         if column.start_s and first.start_s and abs(column.start_s - first.start_s) * settings.sensor.rate_hz > 1:
             raise RailedgeError(f"{first.name!r} and {column.name!r} start at different times. Align them first.")
+
+
+@contextmanager
+def reading(kind: str) -> Iterator[None]:
+    """Each library has its own errors, and a panic in one written in Rust is not even an Exception."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except (RailedgeError, ImportError):
+        raise
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        if "pickle" in str(error) or "Python objects" in str(error):
+            raise RailedgeError("it holds Python objects, which are never unpickled. Save plain arrays.") from None
+        raise damaged(kind, " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__) from None
+
+
+def damaged(kind: str, cause: str) -> RailedgeError:
+    return RailedgeError(
+        f"it cannot be read as {kind} ({cause}). If it is damaged or cut short, copy or save it again."
+    )
+
+
+def guarded(kind: str, parts: Iterator[Part]) -> Iterator[Part]:
+    """Guards each step alone, so that the caller's work between them is not taken for the library's."""
+    while True:
+        with reading(kind):
+            part = next(parts, None)
+        if part is None:
+            return
+        yield part

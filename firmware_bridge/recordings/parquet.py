@@ -7,8 +7,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.recordings.columns import BATCH_ROWS, Column, Table, read_table
-from railedge.firmware_bridge.recordings.library_errors import reading
+from railedge.firmware_bridge.recordings.columns import BATCH_ROWS, Column, Table, read_table, reading
 from railedge.firmware_bridge.recordings.text import Reading
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire.csv_cells import number_in

@@ -1,13 +1,12 @@
 """Any recording as a stream of blocks: a table in a file, a sender's bytes or a bearing folder."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
-from railedge.firmware_bridge.recordings import phm2012
-from railedge.firmware_bridge.recordings.formats import reader_for
+from railedge.firmware_bridge.recordings import arrays, phm2012
 from railedge.firmware_bridge.recordings.text import Reading, read_text
 from railedge.firmware_bridge.settings import FeedSettings, column_key
 from railedge.firmware_bridge.wire import frames
@@ -15,6 +14,9 @@ from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
 from railedge.firmware_bridge.wire.witmotion import WitMotionDecoder, is_witmotion
 
 _CHUNK_BYTES = 1 << 18
+
+Reader = Callable[[Path, FeedSettings], Reading]
+_HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
 class Recording:
@@ -92,3 +94,29 @@ class Recording:
 def chunks_of(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+
+
+def reader_for(path: Path, head: bytes) -> Reader | None:
+    """None for text and for a sender's bytes. A library is imported only for a file that needs it."""
+    is_zip, is_binary = head.startswith(b"PK\3\4"), b"\0" in head[:256]
+    if head.startswith(b"\x93NUMPY"):
+        return arrays.read_npy
+    if is_zip and arrays.is_npz(path):
+        return arrays.read_npz
+    if is_zip or head.startswith(b"\xd0\xcf\x11\xe0"):
+        from railedge.firmware_bridge.recordings.workbook import read_workbook
+
+        return read_workbook
+    if head.startswith((_HDF5, b"MATLAB 7.3 MAT")):
+        return arrays.read_hdf5
+    if head.startswith(b"MATLAB 5.0 MAT") or (is_binary and path.suffix.lower() == ".mat"):  # version 4 has no mark
+        return arrays.read_matlab
+    if head.startswith(b"PAR1") and not head[4:5].decode("latin-1").isprintable():
+        from railedge.firmware_bridge.recordings.parquet import read_parquet
+
+        return read_parquet
+    if head.startswith(b"TDSm"):
+        from railedge.firmware_bridge.recordings.tdms import read_tdms
+
+        return read_tdms
+    return None

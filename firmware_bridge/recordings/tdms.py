@@ -11,8 +11,7 @@ from nptdms import TdmsChannel, TdmsFile, TdmsGroup
 from nptdms.log import log_manager
 
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.recordings.columns import BATCH_ROWS, Column, Table, read_table
-from railedge.firmware_bridge.recordings.library_errors import damaged, reading
+from railedge.firmware_bridge.recordings.columns import BATCH_ROWS, Column, Table, damaged, read_table, reading
 from railedge.firmware_bridge.recordings.text import Reading
 from railedge.firmware_bridge.settings import FeedSettings
 

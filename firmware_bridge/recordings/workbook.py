@@ -7,7 +7,7 @@ from pathlib import Path
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.recordings.library_errors import guarded, reading
+from railedge.firmware_bridge.recordings.columns import guarded, reading
 from railedge.firmware_bridge.recordings.text import Reading, has_header, read_text
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire.csv_cells import refuse_width

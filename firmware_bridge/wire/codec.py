@@ -4,8 +4,7 @@ from typing import Protocol
 
 from railedge.firmware_bridge.blocks import SampleBlock
 from railedge.firmware_bridge.settings import FeedSettings, WireFormat
-from railedge.firmware_bridge.wire.csv_encoder import CsvEncoder
-from railedge.firmware_bridge.wire.csv_lines import CsvDecoder
+from railedge.firmware_bridge.wire.csv_lines import CsvDecoder, CsvEncoder
 from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 from railedge.firmware_bridge.wire.witmotion import WitMotionDecoder, WitMotionEncoder

@@ -1,4 +1,4 @@
-"""Lines of text, from a port or a file, to blocks of samples."""
+"""Lines of text to blocks of samples, from a port or a file, and blocks back to lines."""
 
 import operator
 import re
@@ -7,11 +7,11 @@ import numpy as np
 
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.settings import FeedSettings
+from railedge.firmware_bridge.settings import FeedSettings, column_key
 from railedge.firmware_bridge.wire import csv_cells, csv_names
 from railedge.firmware_bridge.wire.csv_cells import MAX_LINE_BYTES
 from railedge.firmware_bridge.wire.csv_header import ColumnFinder
-from railedge.firmware_bridge.wire.csv_rows import RowCounter
+from railedge.firmware_bridge.wire.csv_table import RowCounter
 
 _LINES_PER_RETRY = 64
 _UNREADABLE_BEFORE_REFITTING = 50
@@ -184,3 +184,28 @@ class CsvDecoder:
 
 def _text_of(line: bytes) -> str:
     return line.decode(errors="replace").lstrip("\ufeff")
+
+
+class CsvEncoder:
+    """Writes blocks as the lines that the config describes, with enough digits to lose nothing."""
+
+    def __init__(self, settings: FeedSettings) -> None:
+        wanted = [column_key(name) for name in settings.wanted_columns]
+        self._names = list(settings.sensor.columns or settings.wanted_columns)
+        self._scales = np.array(settings.si_per_unit)
+        self._order = [wanted.index(column_key(name)) for name in self._names if column_key(name) in wanted]
+        digits = dict.fromkeys(wanted, "%.9g") | {column_key(settings.position_column or ""): "%.15g"}
+        self._line = ",".join(digits.get(column_key(name), "0") for name in self._names) + "\n"
+        self._next_index: int | None = None
+
+    def encode(self, block: SampleBlock) -> bytes:
+        if self._next_index is None:
+            lead = ",".join(self._names) + "\n"
+        elif block.first_index > self._next_index:
+            lead = (",".join(["nan"] * len(self._names)) + "\n") * (block.first_index - self._next_index)
+        else:
+            lead = "unreadable\n" * block.after_noise
+        self._next_index = block.end_index
+        columns = [part for part in (block.accel_ms2, block.position, block.speed_mps) if part is not None]
+        values = (np.column_stack(columns) / self._scales)[:, self._order]
+        return (lead + self._line * len(block) % tuple(values.ravel().tolist())).encode()

@@ -9,7 +9,7 @@ import numpy as np
 from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.load import load_dataset
 from railedge.train.fitting.chi import make_chi
-from railedge.train.fitting.trend_examples import origins_of
+from railedge.train.fitting.examples import origins_of
 from railedge.train.search.tuning import trend_job
 from railedge.train.settings import TrendSettings
 

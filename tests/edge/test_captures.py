@@ -7,7 +7,7 @@ from railedge.firmware_bridge.captures.notes import Note
 from railedge.firmware_bridge.captures.reader import open_recordings
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.wire.frames import FrameEncoder
-from railedge.train.simulation.trips import stopping_trip
+from railedge.train.simulation.ride import stopping_trip
 from support import journeys
 from support.service import BINARY_CONFIG, block_of_run, frames_of_run
 from support.signals import config_of, lines_of, run_csv, run_table

@@ -4,7 +4,7 @@ from scipy import stats
 
 from railedge.edge.measurements.chi_fit import LEVEL_FEATURES, fit_chi
 from railedge.edge.measurements.features import FEATURE_NAMES, FEATURES, extract_features
-from railedge.edge.measurements.fusion import correct_outliers, fuse
+from railedge.edge.measurements.measure import correct_outliers, fuse
 from railedge.edge.measurements.spectrum import power_spectrum
 from railedge.edge.predictions.steps import StepSeries
 from support.signals import config_of

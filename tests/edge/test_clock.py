@@ -10,8 +10,8 @@ from railedge.edge.log.waveforms import WaveformStore
 from railedge.firmware_bridge.common.times import DatedBy, parse_time
 from railedge.firmware_bridge.gnss.nmea import Fix
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
-from railedge.train.simulation.satellites import nmea_log
-from railedge.train.simulation.trips import steady_trip
+from railedge.train.simulation.campaign import nmea_log
+from railedge.train.simulation.ride import steady_trip
 from support.service import await_event, await_passes, events, query, set_clock
 from support.signals import lines_of, run_csv, run_table
 from support.workspace import TRACK_CONFIG, finish, timeless, wait_until

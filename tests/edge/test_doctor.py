@@ -13,10 +13,9 @@ import numpy as np
 import pytest
 
 from railedge.edge.config import StorageSettings
-from railedge.edge.doctor import feed, listening, rivals
+from railedge.edge.doctor import feed, port_conflicts
 from railedge.edge.doctor.bands import check_bands
-from railedge.edge.doctor.clock import check_clock
-from railedge.edge.doctor.disk import check_disk, check_file_system
+from railedge.edge.doctor.board import check_clock, check_disk, check_file_system
 from railedge.edge.doctor.examination import Examination
 from railedge.edge.doctor.log import check_log
 from railedge.edge.doctor.port import check_access, check_holders
@@ -133,13 +132,13 @@ def test_a_faulty_feed_is_named(work, line, rate_hz, wire_format, expected):
 def test_the_rate_is_judged_only_as_far_as_the_arrivals_allow(rate_hz, jitter_s, verdict):
     times_s = np.arange(0, 3, 0.01)
     late_s = np.random.default_rng(0).normal(0, jitter_s, len(times_s))
-    heard = listening.Heard(samples=6000, arrivals=list(zip(times_s + late_s, rate_hz * times_s, strict=True)))
+    heard = feed.Heard(samples=6000, arrivals=list(zip(times_s + late_s, rate_hz * times_s, strict=True)))
     assert [each.verdict for each in feed.check_feed(heard, Path("port"), config_of())] == [verdict]
 
 
 def test_the_baud_rate_that_decodes_is_found():
     with sensor(lambda _, baud: LINE if baud == termios.B9600 else NOISE) as port:
-        assert listening.find_baud(port, config_of(), trial_s=0.15) == (9600, "csv")
+        assert feed.find_baud(port, config_of(), trial_s=0.15) == (9600, "csv")
 
 
 @pytest.mark.parametrize(
@@ -212,11 +211,15 @@ def test_those_who_hold_a_port_are_named(tmp_path):
     assert check_holders(port, tree(tmp_path / "free", {"proc/7/fd/3": Path("/dev/null")})) is None
 
 
-def test_rivals_for_the_port_and_a_missing_driver(tmp_path):
+def test_conflicts_over_the_port_and_a_missing_driver(tmp_path):
     def verdicts(root):
         port = tmp_path / "ttyTHS1"
-        found = [rivals.check_modem_manager(port, root), rivals.check_brltty(root), rivals.check_nvgetty(port, root)]
-        return [each.verdict for each in (*found, *rivals.check_drivers(root))]
+        found = [
+            port_conflicts.check_modem_manager(port, root),
+            port_conflicts.check_brltty(root),
+            port_conflicts.check_nvgetty(port, root),
+        ]
+        return [each.verdict for each in (*found, *port_conflicts.check_drivers(root))]
 
     adapter = "sys/bus/usb/devices/1-2"
     root = tree(
@@ -232,7 +235,7 @@ def test_rivals_for_the_port_and_a_missing_driver(tmp_path):
         },
     )
     assert verdicts(root) == ["warning"] * 4
-    assert "modprobe ch341" in said(rivals.check_drivers(root))
+    assert "modprobe ch341" in said(port_conflicts.check_drivers(root))
     mended = {
         "run/udev/data/c0:0": "E:ID_MM_DEVICE_IGNORE=1\n",
         "etc/udev/rules.d/85-brltty.rules": Path("/dev/null"),
@@ -317,6 +320,6 @@ def test_a_bundle_is_run_and_held_against_the_config(rig):
 
 def test_a_check_that_crashes_hides_no_other(work, monkeypatch):
     whole = examine(work)
-    monkeypatch.setattr(rivals, "check_brltty", lambda _: 1 / 0)
+    monkeypatch.setattr(port_conflicts, "check_brltty", lambda _: 1 / 0)
     broken = examine(work)
     assert (list(broken), "ZeroDivisionError" in broken["brltty"]) == (list(whole), True)

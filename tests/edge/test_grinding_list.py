@@ -11,8 +11,7 @@ import pytest
 from pyarrow import parquet
 
 from railedge.edge import api
-from railedge.edge.position.route import earth_xyz
-from railedge.edge.position.route_file import load_route
+from railedge.edge.position.route import earth_xyz, load_route
 from support import scoring
 from support.signals import clip_for_two_months
 from support.workspace import Workspace, column

@@ -6,7 +6,7 @@ import pytest
 from railedge.edge.daemon.clock import Timekeeper
 from railedge.edge.daemon.stream_timer import StreamTimer
 from railedge.firmware_bridge.link.port import lasting_name
-from railedge.firmware_bridge.wire.csv_encoder import CsvEncoder
+from railedge.firmware_bridge.wire.csv_lines import CsvEncoder
 from railedge.firmware_bridge.wire.frames import FrameEncoder
 from support import journeys
 from support.service import BINARY_CONFIG, await_event, await_passes, block_of_run, events, frames_of_run, plugged

@@ -13,10 +13,8 @@ from railedge.edge.table import rows_of
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.train.simulation.campaign import write_config, write_recording
 from railedge.train.simulation.car import Car
-from railedge.train.simulation.damage import Patch
-from railedge.train.simulation.ride import Ride
-from railedge.train.simulation.track import Track
-from railedge.train.simulation.trips import steady_trip
+from railedge.train.simulation.ride import Ride, steady_trip
+from railedge.train.simulation.track import Patch, Track
 from support.journeys import BEGAN_S
 from support.mounts import MOUNTS, loosened, through
 from support.workspace import TRACK_CONFIG, Workspace, column

@@ -7,12 +7,12 @@ import pytest
 
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.position.locator import Location
-from railedge.edge.position.stations import recognise
+from railedge.edge.position.navigator import recognise
 from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.firmware_bridge.wire.frames import FrameEncoder
-from railedge.train.simulation.satellites import nmea_log, route_geojson
-from railedge.train.simulation.trips import steady_trip, stopping_trip
+from railedge.train.simulation.campaign import nmea_log, route_geojson
+from railedge.train.simulation.ride import steady_trip, stopping_trip
 from support.journeys import BEGAN_S, RATE_HZ, TACHO, block_of, config_text, errors_m, placed, record
 from support.signals import config_of
 from support.workspace import column, finish, wait_until, without

@@ -4,8 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from railedge.edge.position.route import earth_xyz
-from railedge.edge.position.route_file import load_route
+from railedge.edge.position.route import earth_xyz, load_route
 from railedge.firmware_bridge.common.times import parse_time
 from railedge.firmware_bridge.gnss.fix_files import read_fixes
 from support.journeys import RATE_HZ, TACHO, block_of, config_text, errors_m, placed, record

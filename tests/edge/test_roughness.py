@@ -11,10 +11,8 @@ import pytest
 from railedge.edge.config import DAY_S, load_config
 from railedge.train.simulation.campaign import write_recording
 from railedge.train.simulation.car import Car
-from railedge.train.simulation.damage import Patch
-from railedge.train.simulation.ride import Ride
-from railedge.train.simulation.track import SPACING_M, Grinding, Track, point_at
-from railedge.train.simulation.trips import steady_trip
+from railedge.train.simulation.ride import Ride, steady_trip
+from railedge.train.simulation.track import SPACING_M, Grinding, Patch, Track, point_at
 from support import scoring
 from support.journeys import BEGAN_S
 from support.workspace import Workspace, column, without

@@ -11,7 +11,7 @@ from railedge.edge.position.locator import Location
 from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.recordings import phm2012
-from railedge.train.datasets.bearings import read_bearing
+from railedge.train.datasets.load import read_bearing
 from support.journeys import RATE_HZ, TACHO, block_of, config_text
 from support.mounts import through
 from support.signals import config_of, run_table, write_bearing

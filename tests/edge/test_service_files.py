@@ -8,9 +8,7 @@ from pathlib import Path
 import pytest
 from serial.tools.list_ports_common import ListPortInfo
 
-from railedge.edge.install.files import write_service
-from railedge.edge.install.rule import make_rule
-from railedge.edge.install.unit import Service, choose_user, make_unit
+from railedge.edge.install.files import Service, choose_user, make_rule, make_unit, write_service
 from railedge.firmware_bridge.common.messages import RailedgeError
 from support.workspace import TRACK_CONFIG, Workspace
 
@@ -75,7 +73,7 @@ def test_systemd_reads_awkward_paths_as_text(tmp_path):
 def test_a_python_in_an_awkward_folder_still_starts(tmp_path, monkeypatch):
     python = str(tmp_path / AWKWARD / "python")
     monkeypatch.setattr(sys, "executable", python)
-    monkeypatch.setattr("railedge.edge.install.unit.RAILEDGE", (python,))
+    monkeypatch.setattr("railedge.edge.install.files.RAILEDGE", (python,))
     unit = tmp_path / "railedge.service"
     unit.write_text(make_unit(Service("rail", Path("/dev/railedge"), tmp_path / "c", tmp_path / "l", None)))
     (run,) = (line for line in as_systemd_reads(unit) if line.startswith("Command Line:"))

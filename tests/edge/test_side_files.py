@@ -9,8 +9,7 @@ import pytest
 from railedge.edge.calibration.trolley import Trolley
 from railedge.edge.config import load_config
 from railedge.edge.passes.rail_pass import Segment
-from railedge.edge.position.route import earth_xyz
-from railedge.edge.position.route_file import load_route
+from railedge.edge.position.route import earth_xyz, load_route
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.gnss.fix_files import read_fixes
 from railedge.firmware_bridge.recordings.recording import Recording

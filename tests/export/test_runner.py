@@ -3,11 +3,11 @@ from functools import cache
 
 import pytest
 
-from railedge.edge.runtimes import cuda_libraries
+from railedge.edge.runtimes import gpu
 from railedge.edge.runtimes.runner import RuntimeFailure
 from support.gpu_process import DOUBLE, doubling_graph, in_process, needs_builder
 
-each_library = pytest.mark.parametrize("library", list(cuda_libraries.LIBRARIES))
+each_library = pytest.mark.parametrize("library", list(gpu.LIBRARIES))
 SOUND_TRIPS = {"trips": [{"intact": True, "contexts": [False, True, False]}] * 2, "loaded tensorrt": False}
 KINDS = ("int8", "fp16", "fp32")
 MISUSES = {
@@ -123,9 +123,9 @@ def test_a_probe_that_hangs_is_given_up():
 
 
 def test_absent_libraries_are_named(monkeypatch):
-    monkeypatch.setattr(cuda_libraries, "LIBRARIES", {"one": ("absent", None), "two": ("absent.bindings", None)})
+    monkeypatch.setattr(gpu, "LIBRARIES", {"one": ("absent", None), "two": ("absent.bindings", None)})
     with pytest.raises(RuntimeFailure, match=r"one is not installed; two is not installed.*Install one"):
-        cuda_libraries.find_cuda.__wrapped__()
+        gpu.find_cuda.__wrapped__()
 
 
 @each_library

@@ -14,8 +14,7 @@ from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.firmware_bridge.link.replay import play
 from railedge.firmware_bridge.recordings.recording import Recording
-from railedge.train.simulation.campaign import write_recording
-from railedge.train.simulation.satellites import route_geojson
+from railedge.train.simulation.campaign import route_geojson, write_recording
 from support.manual import command_of
 from support.signals import lines_of, run_table, site_passes, write_bearing
 from support.workspace import BEARING_CONFIG, Workspace, finish, wait_until

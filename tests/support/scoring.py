@@ -13,10 +13,8 @@ from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.edge.predictions.levels import LevelHistory
 from railedge.train.simulation.campaign import write_recording
 from railedge.train.simulation.car import Car
-from railedge.train.simulation.damage import scatter_patches
-from railedge.train.simulation.ride import Ride
-from railedge.train.simulation.track import Track
-from railedge.train.simulation.trips import steady_trip
+from railedge.train.simulation.ride import Ride, steady_trip
+from railedge.train.simulation.track import Track, scatter_patches
 from support.workspace import Workspace
 
 LIMITS_UM = {"30_100": 30, "100_300": 60}

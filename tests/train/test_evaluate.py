@@ -8,7 +8,7 @@ from railedge.train.evaluation import protocols
 from railedge.train.evaluation.report import figures, tables
 from railedge.train.evaluation.scores import Trace
 from railedge.train.fitting.chi import make_chi
-from railedge.train.fitting.trend_examples import origins_of
+from railedge.train.fitting.examples import origins_of
 from railedge.train.settings import LifeSettings, TrendSettings
 from support.signals import site_passes
 

@@ -8,7 +8,7 @@ from railedge.train.datasets.load import load_dataset
 from railedge.train.fitting.checkpoints import load_models
 from railedge.train.fitting.chi import make_chi
 from railedge.train.fitting.folder import choose_settings, save_tuned
-from railedge.train.papers.indicators import stages
+from railedge.train.papers.trend import stages
 from railedge.train.search.tuning import LIFE_GRID, TREND_SPACE, life_job
 from railedge.train.settings import LifeSettings, TrendSettings, changed
 from support.signals import site_passes

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from railedge.train.simulation.car import Car
-from railedge.train.simulation.damage import Patch
-from railedge.train.simulation.track import random_roughness
+from railedge.train.simulation.track import Patch, random_roughness
 from support.scoring import simulate
 from support.workspace import Workspace, column
 

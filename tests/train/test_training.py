@@ -15,10 +15,10 @@ from railedge.edge.pipeline.start import analyze_runs
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import strangers
 from railedge.train.datasets.load import load_dataset
-from railedge.train.evaluation.life import predict_life
 from railedge.train.evaluation.protocols import held_out
 from railedge.train.evaluation.report import figures
-from railedge.train.fitting import progress
+from railedge.train.evaluation.traces import predict_life
+from railedge.train.fitting import loop
 from railedge.train.fitting.checkpoints import Models, load_models
 from railedge.train.fitting.chi import make_chi
 from railedge.train.fitting.life import fit_life
@@ -59,18 +59,18 @@ def test_a_killed_training_resumes_to_the_very_same_network_and_a_refitted_chi_v
 
 
 def test_a_network_stopped_between_two_batches_carries_on_exactly(trained, tmp_path, monkeypatch):
-    class Interrupted(progress.Progress):
+    class Interrupted(loop.Progress):
         def note(self, name, batch, *state):
             super().note(name, batch, *state)
             if batch == 7:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(progress, "_SAVE_EVERY_S", 0)
+    monkeypatch.setattr(loop, "_SAVE_EVERY_S", 0)
     dataset = load_dataset([trained / "lives"])
     job = (dataset, make_chi(dataset), LifeSettings(members=1, folds=0, epochs=4, reads=("both",)), 0)
     with pytest.raises(KeyboardInterrupt):
         fit_life(*job, Interrupted(tmp_path))
-    resumed, straight = (fit_life(*job, kept).network.state_dict() for kept in (progress.Progress(tmp_path), None))
+    resumed, straight = (fit_life(*job, kept).network.state_dict() for kept in (loop.Progress(tmp_path), None))
     assert all(resumed[name].equal(straight[name]) for name in straight)
 
 

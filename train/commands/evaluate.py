@@ -1,4 +1,4 @@
-"""`evaluate`."""
+"""`evaluate`, `reproduce life` and `reproduce trend`."""
 
 import json
 from enum import Enum
@@ -8,10 +8,15 @@ from typing import Annotated
 import typer
 
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
-from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
-from railedge.train.commands.options import CapturesConfig, Data, IntervalDays
+from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, UnusedConfig
+from railedge.train.commands.options import CapturesConfig, Data, IntervalDays, Seed
 
 _PICTURES = (".png", ".svg", ".pdf")
+
+reproduce = typer.Typer(help="Measure a paper's tables again, and print them beside its claims.", no_args_is_help=True)
+
+_Full = Annotated[bool, typer.Option("--full", help="At the paper's own size, which takes many hours with no GPU.")]
+_Epochs = Annotated[int | None, typer.Option(min=1, help="For every network.")]
 
 
 class Protocol(str, Enum):
@@ -61,3 +66,39 @@ def evaluate(
             outcome.traces, " ".join([f"Data: {dataset.domain}. Protocol: {protocol.value}.", *outcome.leaks]), plot
         )
         logger.info(f"Wrote {plot}")
+
+
+@reproduce.command()
+def life(
+    bearings: Annotated[Path | None, typer.Argument(help="The folder of PHM 2012 bearings, for Table 8.")] = None,
+    condition: Annotated[
+        list[int] | None, typer.Option(min=1, max=4, help="Of Tables 3 to 6. Repeat it. Default: all four.")
+    ] = None,
+    full: _Full = False,
+    epochs: _Epochs = None,
+    seed: Seed = 0,
+    config: UnusedConfig = None,
+) -> None:
+    """CNN-BiLSTM-RSA: Tables 3 to 6 on simulated track, and Table 8 on the real bearings."""
+    from railedge.train.papers.life import reproduce_life
+
+    for text in reproduce_life(bearings, condition or [1, 2, 3, 4], full, epochs, seed):
+        typer.echo(text)
+
+
+@reproduce.command()
+def trend(
+    data: Annotated[Path | None, typer.Argument(help="One life. Default: a simulated one like the paper's.")] = None,
+    trials: Annotated[int, typer.Option(min=1, help="Of each search.")] = 40,
+    seeds: Annotated[int, typer.Option(min=1, help="For each network, and for each benchmark function.")] = 3,
+    full: _Full = False,
+    epochs: _Epochs = None,
+    interval_days: IntervalDays = None,
+    config: UnusedConfig = None,
+) -> None:
+    """SA-BiTCN-BiGRU: the health indicators, the stages, the ablation ladder and the optimisers."""
+    from railedge.train.datasets.load import load_dataset
+    from railedge.train.papers.trend import reproduce_trend
+
+    for text in reproduce_trend(load_dataset([data], interval_days) if data else None, trials, seeds, full, epochs):
+        typer.echo(text)

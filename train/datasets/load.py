@@ -1,21 +1,36 @@
 """Any mix of logs, captures, array files and bearing folders as one data set."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from railedge.edge.log.database import is_database
+from railedge.edge.passes.sensor_check import SensorCheck
+from railedge.edge.rig import ANY_CAR, PassLayout, Rig
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 from railedge.firmware_bridge.recordings import phm2012
+from railedge.firmware_bridge.settings import Channel
 from railedge.train.datasets.arrays import SUFFIXES, read_arrays
-from railedge.train.datasets.bearings import read_bearing
 from railedge.train.datasets.captures import is_capture, read_captures
-from railedge.train.datasets.life import Dataset, Life
+from railedge.train.datasets.life import Dataset, Life, Visit
 from railedge.train.datasets.logs import read_lives
 
 _STEP_TOLERANCE = 0.11  # months differ by this much
+
+# Both of the rig's accelerometers measure across the rolling contact, as a vertical one does on rail.
+# So both take a channel's default axis, and both are fused.
+_LAYOUT = PassLayout(
+    rate_hz=phm2012.RATE_HZ,
+    points=phm2012.WINDOW_SAMPLES,
+    spacing_mm=None,
+    axes=("vertical", "vertical"),
+    mounts=("axle_box", "axle_box"),
+)
+_CHECK = SensorCheck([Channel(column=name) for name in phm2012.CHANNELS], phm2012.RATE_HZ)
+_NAME = re.compile(r"Bearing(\d+)_\d+", re.IGNORECASE)
 
 
 def load_dataset(
@@ -96,3 +111,15 @@ def _joined(one: Life, other: Life) -> Life:
         )
     ended = min((life for life in (one, other) if life.end_s is not None), key=lambda x: x.end_s or 0, default=one)
     return replace(ended, visits=visits, start_s=start_s)
+
+
+def read_bearing(folder: Path) -> Dataset:
+    """The folder's last file is taken for the end of life. A file that the board would mark is left out."""
+    snapshots, name = phm2012.snapshots(folder), folder.resolve().name
+    windows = ((snapshot.age_s, snapshot.read()) for snapshot in snapshots)
+    visits = [Visit.at_fixed_site(age_s, accel, _LAYOUT) for age_s, accel in windows if not any(_CHECK.faults(accel.T))]
+    if not visits:
+        raise RailedgeError(f"every file in {folder} has a clipped, stuck or dead channel. Leave this bearing out.")
+    condition = match[1] if (match := _NAME.fullmatch(name)) else ""
+    life = Life(name, visits, start_s=0.0, end_s=snapshots[-1].age_s, condition=condition)
+    return Dataset([life], Rig(car=ANY_CAR, layout=_LAYOUT), "bearings", phm2012.interval_s(snapshots))

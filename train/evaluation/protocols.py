@@ -6,15 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.train.datasets.life import Dataset, Life, strangers
-from railedge.train.evaluation.life import life_traces
 from railedge.train.evaluation.scores import Trace
-from railedge.train.evaluation.trend import trend_traces
+from railedge.train.evaluation.traces import life_traces, trend_traces
 from railedge.train.fitting.checkpoints import Models
 from railedge.train.fitting.chi import make_chi
+from railedge.train.fitting.examples import origins_of
 from railedge.train.fitting.folds import splits
 from railedge.train.fitting.life import fit_life
 from railedge.train.fitting.trend import fit_on_origins, fit_trend
-from railedge.train.fitting.trend_examples import origins_of
 from railedge.train.settings import LifeSettings, TrendSettings
 
 TRAINING_SHARE = 0.7

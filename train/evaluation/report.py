@@ -8,7 +8,7 @@ from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.common.tables import table
 from railedge.train.evaluation.protocols import Outcome
 from railedge.train.evaluation.scores import NETWORK, median_size, pooled, summarise
-from railedge.train.evaluation.trend import STAGES
+from railedge.train.evaluation.traces import STAGES
 
 _TITLES = {
     "rul": "Life left: RMSE of the share",

@@ -13,9 +13,9 @@ from railedge.edge.stored import VersionedRecord, parse_record, replacing
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Identity
 from railedge.train.fitting.chi import ChiCheckpoint, load_chi
-from railedge.train.fitting.progress import UNLOADABLE
-from railedge.train.fitting.samples import Sample
-from railedge.train.networks.ensemble import Ensemble, SideBySide
+from railedge.train.fitting.examples import Sample
+from railedge.train.fitting.loop import UNLOADABLE
+from railedge.train.networks.layers import Ensemble, SideBySide
 from railedge.train.networks.life import LifeScaling, Reader
 from railedge.train.networks.trend import TrendNetwork, TrendScales
 from railedge.train.settings import COMMANDS, LifeSettings, TrendSettings

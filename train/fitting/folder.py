@@ -10,7 +10,7 @@ from railedge.firmware_bridge.settings_file import read_settings
 from railedge.train.datasets.life import Dataset
 from railedge.train.fitting.chi import chi_for, save_chi
 from railedge.train.fitting.life import fit_life
-from railedge.train.fitting.progress import Progress
+from railedge.train.fitting.loop import Progress
 from railedge.train.fitting.trend import fit_trend
 from railedge.train.settings import COMMANDS, LifeSettings, Settings, TrendSettings, changed, parse_assignments, preset
 

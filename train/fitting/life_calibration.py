@@ -11,9 +11,9 @@ from railedge.edge.config import DAY_S
 from railedge.edge.predictions.life_model import ZONES, Curve, LifeModel, days_left, zone_of
 from railedge.firmware_bridge.blocks import Array
 from railedge.train.datasets.life import Life
-from railedge.train.fitting.life_examples import View
+from railedge.train.fitting.examples import View
+from railedge.train.fitting.folds import INTERVAL, weighted_quantiles
 from railedge.train.fitting.life_lesson import censored_loss
-from railedge.train.fitting.quantiles import INTERVAL, weighted_quantiles
 from railedge.train.settings import LifeSettings
 
 FEWEST_FOR_INTERVALS = 3

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from railedge.edge.predictions.life_memory import AGE_ROWS, VALUES
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
-from railedge.train.fitting.life_examples import View
+from railedge.train.fitting.examples import View
 from railedge.train.fitting.loop import Lesson, predict
 from railedge.train.networks.life import LifeScaling, Reader
 from railedge.train.settings import LifeSettings, Reading

@@ -1,19 +1,24 @@
-"""The training loop that both networks share."""
+"""The training loop that both networks share. It saves its state, so that a stopped training can resume."""
 
+import hashlib
 import math
 import os
-from collections.abc import Callable, Iterator
+import pickle
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from railedge.edge.stored import replacing
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.train.fitting.progress import Progress
-from railedge.train.networks.ensemble import Ensemble
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.train.networks.layers import Ensemble
 from railedge.train.settings import Recipe
 
 _WARM_UP = 0.1
@@ -21,6 +26,9 @@ _WEIGHT_DECAY = 0.3
 _LARGE_EXAMPLE = 4096  # values; threads only slow down a network that is given fewer
 _PREDICTED_AT_ONCE = 1 << 19  # values
 _THREADS = torch.get_num_threads()
+
+UNLOADABLE = (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, OSError)
+_SAVE_EVERY_S = 10.0
 
 
 class Diverged(RailedgeError):
@@ -43,6 +51,66 @@ class Lesson:
     def batches(self, share: float = 1.0) -> int:
         epochs = self.recipe.epochs
         return epochs * math.ceil(self.passes * share / self.recipe.batch) if epochs else self.default_batches
+
+
+class Progress:
+    """With no folder it keeps nothing and says nothing."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder, self._job = folder, ""
+        self._started_s = self._saved_s = time.monotonic()
+
+    def begin(self, description: str, arrays: Iterable[Array]) -> None:
+        """Only the very same job is resumed."""
+        if self._folder:
+            digest = hashlib.sha256(description.encode())
+            for array in arrays:
+                digest.update(array.data)
+            self._job = digest.hexdigest()[:16]
+            self._folder.mkdir(parents=True, exist_ok=True)
+
+    def say(self, message: str) -> None:
+        if self._folder:
+            logger.info(message)
+
+    def restore(self, name: str, network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+        """Gives the number of batches that are already done."""
+        if not self._folder or not self._path(name).exists():
+            return 0
+        try:
+            state = torch.load(self._path(name), map_location="cpu", weights_only=True)
+        except UNLOADABLE:
+            return 0
+        network.load_state_dict(state["network"])
+        optimiser.load_state_dict(state["optimiser"])
+        torch.set_rng_state(state["random"])
+        if torch.cuda.is_available() and state["cuda_random"] is not None:
+            torch.cuda.set_rng_state(state["cuda_random"])
+        logger.info(f"Resuming {name} after batch {state['batch']:,}.")
+        return int(state["batch"])
+
+    def note(self, name: str, batch: int, batches: int, network: nn.Module, optimiser: torch.optim.Optimizer) -> None:
+        if not self._folder or (batch < batches and time.monotonic() - self._saved_s < _SAVE_EVERY_S):
+            return
+        state = {
+            "batch": batch,
+            "network": network.state_dict(),
+            "optimiser": optimiser.state_dict(),
+            "random": torch.get_rng_state(),
+            "cuda_random": torch.cuda.get_rng_state() if torch.cuda.is_available() else None,
+        }
+        with replacing(self._path(name)) as draft, draft.open("wb") as file:
+            torch.save(state, file)
+        self._saved_s = time.monotonic()
+        logger.info(f"{name.capitalize()}: batch {batch:,} of {batches:,}, at {self._saved_s - self._started_s:.0f} s")
+
+    def discard(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _path(self, name: str) -> Path:
+        assert self._folder
+        return self._folder / f"{self._job}-{name.replace(' ', '-')}.pt"
 
 
 def fit_ensemble(lesson: Lesson, seed: int, progress: Progress) -> Ensemble:

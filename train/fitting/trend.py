@@ -12,12 +12,9 @@ from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Dataset
 from railedge.train.fitting.checkpoints import Checkpoint, TrendNotes
 from railedge.train.fitting.chi import ChiCheckpoint
-from railedge.train.fitting.folds import assign_folds
-from railedge.train.fitting.loop import Lesson, fit_ensemble, fit_folds, predict
-from railedge.train.fitting.progress import Progress
-from railedge.train.fitting.quantiles import INTERVAL, weighted_quantiles
-from railedge.train.fitting.samples import trend_sample
-from railedge.train.fitting.trend_examples import Origins, origins_of
+from railedge.train.fitting.examples import Origins, origins_of, trend_sample
+from railedge.train.fitting.folds import INTERVAL, assign_folds, weighted_quantiles
+from railedge.train.fitting.loop import Lesson, Progress, fit_ensemble, fit_folds, predict
 from railedge.train.networks.trend import TrendNetwork, TrendScales
 from railedge.train.settings import TrendSettings, changed
 

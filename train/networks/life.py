@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from railedge.edge.measurements.signature import BANDS
 from railedge.edge.predictions.life_memory import AGE_ROWS, VALUES
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.train.networks.attention import SelfAttention, position_code
+from railedge.train.networks.layers import SelfAttention, position_code
 from railedge.train.settings import LifeSettings, Reading
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from railedge.train.networks.attention import SelfAttention
+from railedge.train.networks.layers import SelfAttention
 from railedge.train.settings import TrendSettings
 
 

@@ -10,15 +10,15 @@ from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.life import Dataset, Life
 from railedge.train.datasets.load import load_dataset
-from railedge.train.evaluation.life import life_traces
 from railedge.train.evaluation.protocols import SAME_LIFE_LEAK, one_way
 from railedge.train.evaluation.scores import pooled
+from railedge.train.evaluation.traces import life_traces
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes
 from railedge.train.fitting.chi import make_chi
 from railedge.train.fitting.life import fit_life
 from railedge.train.settings import LifeSettings, changed, preset
-from railedge.train.simulation.damage import DamageKind
 from railedge.train.simulation.site import simulate_site
+from railedge.train.simulation.track import DamageKind
 
 # Its wave abrasion, fish scale and stripping, with the samples in a pass of each.
 _DAMAGES: dict[DamageKind, int] = {"corrugation": 5000, "head_checks": 3000, "spalling": 2500}

@@ -2,21 +2,27 @@
 
 import tempfile
 from collections.abc import Iterator
+from itertools import combinations, pairwise
 
 import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.manifold import LocallyLinearEmbedding
+from sklearn.preprocessing import StandardScaler
 
+from railedge.edge.measurements.chi_fit import ChiFit, log_features
+from railedge.edge.measurements.features import FEATURE_NAMES
+from railedge.edge.predictions.steps import StepSeries
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.tables import table
-from railedge.train.datasets.life import Dataset
+from railedge.train.datasets.life import Dataset, Life
 from railedge.train.evaluation.protocols import TRAINING_SHARE, TREND_LEAK
 from railedge.train.evaluation.scores import pooled
-from railedge.train.evaluation.trend import STAGES, trend_traces
+from railedge.train.evaluation.traces import STAGES, trend_traces
 from railedge.train.fitting.chi import ChiCheckpoint, make_chi
+from railedge.train.fitting.examples import Origins, origins_of
 from railedge.train.fitting.screening import score
 from railedge.train.fitting.trend import fit_on_origins
-from railedge.train.fitting.trend_examples import Origins, origins_of
-from railedge.train.papers.indicators import indicators, smoothed, stages
 from railedge.train.search import functions
 from railedge.train.search.study import SamplerName
 from railedge.train.search.tuning import trend_job
@@ -42,6 +48,9 @@ _TABLE_4: dict[str, tuple[str, SamplerName | None, tuple[float, ...]]] = {
     "railedge's default": ("default", None, ()),
 }
 _SHORT_EPOCHS = 200
+
+_NEIGHBOURS = 10
+_KNOT_PLACES = 100
 
 
 def reproduce_trend(given: Dataset | None, trials: int, seeds: int, full: bool, epochs: int | None) -> Iterator[str]:
@@ -130,3 +139,38 @@ def _one_step(
         by: np.array([each["rmse"], (each["rmse"] or 0) ** 2, each["mae"], each["r2"], whole[by]["r2"]], float)
         for by, each in test.items()
     }
+
+
+def indicators(life: Life, fit: ChiFit) -> dict[str, Array]:
+    """Each is smoothed alike, and runs from 0 to 1, because the score R changes with an offset."""
+    selected = StandardScaler().fit_transform(log_features(life.features)[:, fit.columns])
+    embedding = LocallyLinearEmbedding(n_neighbors=_NEIGHBOURS, n_components=1, eigen_solver="dense")
+    raw = {
+        "RMS": life.features[:, FEATURE_NAMES.index("rms")],
+        "PCA": PCA(1, svd_solver="full").fit_transform(selected)[:, 0],
+        "LLE": embedding.fit_transform(selected)[:, 0],
+        "CHI": fit.distance(life.features, life.visits[0].side),
+    }
+    rising = {
+        name: smoothed(values * np.sign(np.cov(values, np.arange(len(values)))[0, 1])) for name, values in raw.items()
+    }
+    return {name: (values - values.min()) / (np.ptp(values) or 1) for name, values in rising.items()}
+
+
+def smoothed(values: Array) -> Array:
+    series = StepSeries()
+    return np.array([series.add(step, float(value), 1) for step, value in enumerate(values)])
+
+
+def stages(chi: Array) -> list[tuple[int, int, float]]:
+    """The first pass, the last pass and the rise of each of the three joined lines that fit best, with hindsight."""
+    at = np.arange(len(chi))
+
+    def fitted(knots: tuple[int, ...]) -> Array:
+        basis = np.column_stack([np.ones(len(at)), *(np.maximum(at - knot, 0) for knot in (0, *knots))])
+        return np.asarray(basis @ np.linalg.lstsq(basis, chi, rcond=None)[0])
+
+    places = range(3, len(chi) - 3, -(-len(chi) // _KNOT_PLACES))
+    knots = min(combinations(places, 2), key=lambda knots: float(np.square(fitted(knots) - chi).sum()))
+    line, ends = fitted(knots), (0, *knots, len(chi) - 1)
+    return [(a + 1 + (a > 0), b + 1, float(line[b] - line[a])) for a, b in pairwise(ends)]

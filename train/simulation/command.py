@@ -60,9 +60,8 @@ def simulate(
     from railedge.firmware_bridge.link.replay import serve
     from railedge.train.simulation.campaign import Campaign, write_config
     from railedge.train.simulation.car import CONDITIONS, Car
-    from railedge.train.simulation.damage import scatter_patches
     from railedge.train.simulation.ride import Ride
-    from railedge.train.simulation.track import Grinding, Track
+    from railedge.train.simulation.track import Grinding, Track, scatter_patches
 
     began_s, given = parse_time(start), load_config(config) if config else None
     if given and given.position.source == "fixed":

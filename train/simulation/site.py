@@ -9,9 +9,8 @@ from railedge.edge.config import DAY_S, Config
 from railedge.edge.rig import Rig
 from railedge.train.datasets.life import Dataset, Life, Visit
 from railedge.train.simulation.car import CONDITIONS, Car
-from railedge.train.simulation.damage import WAVELENGTHS_MM, DamageKind, Growth, Patch
 from railedge.train.simulation.ride import Ride
-from railedge.train.simulation.track import Track
+from railedge.train.simulation.track import WAVELENGTHS_MM, DamageKind, Growth, Patch, Track
 
 PASSES = 98
 _RATE_HZ = 4000.0

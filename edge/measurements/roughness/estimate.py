@@ -11,9 +11,8 @@ from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.measure import Measurement, Shape, describe_shape
 from railedge.edge.measurements.rail_signal import rail_lines
 from railedge.edge.measurements.roughness.response import SideResponse
-from railedge.edge.measurements.roughness.standards import iso_3095_um2
 from railedge.edge.measurements.signature import rescale
-from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, BIN_CENTRES, BIN_EDGES
+from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, BIN_CENTRES, BIN_EDGES, iso_3095_um2
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 

@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
-from railedge.edge.measurements.roughness.standards import contact_filter, iso_3095_um2
-from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, BIN_EDGES
+from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, BIN_EDGES, contact_filter, iso_3095_um2
 from railedge.edge.rig import Rig
 from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array

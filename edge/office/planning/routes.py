@@ -6,8 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from railedge.edge.config import TrackSettings
-from railedge.edge.position.route import Route
-from railedge.edge.position.route_file import load_named_routes, load_route
+from railedge.edge.position.route import Route, load_named_routes, load_route
 from railedge.firmware_bridge.settings_file import read_settings
 
 

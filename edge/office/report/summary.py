@@ -16,7 +16,7 @@ from railedge.edge.log.results import THIRD_OCTAVES_MM
 from railedge.edge.log.rules import logged_record
 from railedge.edge.log.run_summaries import read_runs
 from railedge.edge.log.selection import Selection
-from railedge.edge.measurements.roughness.standards import iso_3095_um2
+from railedge.edge.measurements.spectrum import iso_3095_um2
 from railedge.edge.office.planning.standings import Standing, read_standings
 from railedge.edge.office.planning.work import Work
 from railedge.edge.office.report.editions import read_editions

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from railedge.edge.runtimes.cuda import Buffers, current
-from railedge.edge.runtimes.cuda_libraries import open_cuda
+from railedge.edge.runtimes.gpu import open_cuda
 from railedge.edge.runtimes.runner import RuntimeFailure
 
 

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import double_device as device
 import numpy as np
 
-from railedge.edge.runtimes import cuda_libraries
+from railedge.edge.runtimes import gpu as gpu_module
 from railedge.edge.runtimes.gpu import Gpu, find_gpu
 from railedge.edge.runtimes.runner import RuntimeFailure
 from railedge.edge.runtimes.tensorrt_runner import TensorRtRunner
@@ -29,7 +29,7 @@ def gpu_through(library):
     """Without the probe, whose process would cost more than the test."""
     import tensorrt
 
-    return Gpu(tensorrt, cuda_libraries.LIBRARIES[library][1](), tensorrt.Logger(tensorrt.Logger.ERROR), "")
+    return Gpu(tensorrt, gpu_module.LIBRARIES[library][1](), tensorrt.Logger(tensorrt.Logger.ERROR), "")
 
 
 def unbuilt_plan(graph):
@@ -39,7 +39,7 @@ def unbuilt_plan(graph):
 
 
 def choose(timeout_s=60):
-    cuda_libraries.PROBE_TIMEOUT_S = timeout_s
+    gpu_module.PROBE_TIMEOUT_S = timeout_s
     return refusal(find_gpu) or [type(find_gpu().cuda).__name__, find_gpu().identity]
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from railedge.edge.doctor.findings import Finding
-from railedge.edge.doctor.port import is_pseudo
-from railedge.edge.doctor.system import processes, read_text
+from railedge.edge.doctor.port import is_pseudo, processes, read_text
 
 _DRIVERS = {
     "1a86:7523": "ch341",

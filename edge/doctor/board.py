@@ -1,4 +1,4 @@
-"""The disk that holds the log: whether it takes writes, has room, and keeps them through a power cut."""
+"""The board's disk and clock. The disk must take writes, have room, and keep the log through a power cut."""
 
 import os
 import re
@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from railedge.edge.config import StorageSettings
+from railedge.edge.config import Config, StorageSettings
+from railedge.edge.daemon.clock import doubt_about
 from railedge.edge.doctor.findings import Finding
-from railedge.edge.doctor.system import read_text
+from railedge.edge.doctor.port import read_text
+from railedge.firmware_bridge.common.times import format_time
 
 _MB = 1e6
 _FULL_MB = 20
@@ -89,3 +91,18 @@ def _find_mount(folder: Path, root: Path) -> tuple[str, set[str]] | None:
             defaults = read_text(root / "proc/fs/ext4" / device / "options").split()
             found, depth = (kind, {*options.split(","), *defaults}), len(point.parts)
     return found
+
+
+def check_clock(now_s: float, is_synchronised: bool, config: Config | None) -> Finding:
+    has_gnss = config is not None and config.position.source == "gnss"
+    remedy = "Run `sudo timedatectl set-ntp true` where there is a network, and fit the clock's backup battery."
+    if doubt := doubt_about(now_s, None):
+        if has_gnss:
+            return Finding("warning", f"{doubt}. Passes stay undated until GNSS has a fix.", remedy)
+        return Finding("failed", f"{doubt}, so passes would get no date.", remedy)
+    reading = f"It reads {format_time(round(now_s))}"
+    if is_synchronised:
+        return Finding("ok", f"{reading}, and is synchronised.")
+    if has_gnss:
+        return Finding("ok", f"{reading}. It is not synchronised, but GNSS will date the passes.")
+    return Finding("warning", f"{reading}, and nothing keeps it right. Check that against a watch.", remedy)

@@ -1,4 +1,4 @@
-"""The life model's predictions for whole lives, as the board would give them."""
+"""Both models' predictions for whole lives, as the board would give them, beside the truth."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,9 +12,12 @@ from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Life, Visit, labelled
 from railedge.train.evaluation.scores import Trace
-from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes
-from railedge.train.fitting.life_examples import network_inputs, without_age
+from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes, TrendNotes
+from railedge.train.fitting.examples import Origins, network_inputs, without_age
 from railedge.train.fitting.loop import predict
+
+# The paper's stages end at its passes 40, 85 and 98.
+STAGES = {"early": (0, 40 / 98), "middle": (40 / 98, 85 / 98), "late": (85 / 98, np.inf)}
 
 
 def predict_life(
@@ -69,3 +72,26 @@ def life_traces(
             yield "days_beside_growth", beside.where(np.isfinite(curve))
             is_set = notes.model.sets_date(estimates[1], life.ages_s, life.ages_s[0])
             yield "days_set_by_network", beside.where(np.isfinite(curve) & is_set)
+
+
+def trend_traces(
+    checkpoint: Checkpoint[TrendNotes], origins: list[Origins], *, guarded: bool = True
+) -> Iterator[tuple[str, Trace]]:
+    """Yields each trace with its number of steps ahead, and the furthest ones again with their stage."""
+    model = checkpoint.notes.model
+    for each in origins:
+        if not len(each.steps):
+            continue
+        life, windows = each.life, each.windows
+        estimates = model.estimate(predict(checkpoint.network, windows), windows)
+        estimates[:, guarded & ~model.knows(windows)] = np.nan
+        damped = model.damped(windows, model.horizon)
+        for ahead in range(model.horizon):
+            days, truth = (each.steps + ahead + 1) * model.step_s / DAY_S, each.futures[:, ahead]
+            baselines = {"last_value": windows[:, -1], "damped_linear": damped[:, ahead]}
+            trace = Trace(life.name, days, truth, estimates[..., ahead], baselines).where(np.isfinite(truth))
+            yield f"ahead {ahead + 1}", trace
+        if life.is_whole:
+            lived = (life.ages_s[0] + trace.at * DAY_S) / life.span_s
+            for stage, (begins, ends) in STAGES.items():
+                yield f"stage {stage}", trace.where((begins <= lived) & (lived < ends))
