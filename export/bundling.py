@@ -17,7 +17,7 @@ from railedge.export import graphs
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.tables import table
-from railedge.train.datasets.life import Dataset, labelled, strangers
+from railedge.train.datasets.life import Dataset, labelled, unseen_lives
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes, Models, TrendNotes
 from railedge.train.fitting.examples import Sample, life_sample, origins_of, trend_sample
 from railedge.train.fitting.loop import predict
@@ -34,7 +34,8 @@ _TREND_RISE = 0.02  # as a share of the RMSE, at any step ahead
 
 def export_bundle(models: Models, out: Path, held_out: Dataset | None = None) -> str:
     """Gives the table of what was tried. Without held-out lives, the gate takes passes that calibration did not."""
-    samples, packer = _unseen_samples(models, held_out) if held_out else {}, _Packer()
+    samples = _unseen_samples(models, held_out) if held_out else {}
+    packer = _Packer()
     entries = {
         name: packer.pack(name, checkpoint, samples.get(name))
         for name, checkpoint in (("life", models.life), ("trend", models.trend))
@@ -57,22 +58,21 @@ class _Packer:
     ) -> dict[str, Any]:
         notes, own = checkpoint.notes, checkpoint.sample
         calibration, checked = (own, unseen) if unseen else (own.part(slice(0, None, 2)), own.part(slice(1, None, 2)))
-        exact, fp32 = predict(checkpoint.network, checked.inputs), graphs.to_fp32(checkpoint.network, own.inputs[0])
+        exact = predict(checkpoint.network, checked.inputs)
+        fp32 = graphs.to_fp32(checkpoint.network, own.inputs[0])
         lowered = fp32, graphs.to_fp16(fp32), graphs.to_int8(fp32, calibration.inputs)
         shown = np.unique(np.linspace(0, len(exact) - 1, _REFERENCE_EXAMPLES).astype(int))
-        scale, kept = max(1.0, rms(exact[shown])), {}
+        scale = max(1.0, rms(exact[shown]))
+        kept = {}
         for precision, graph in zip(PRECISIONS, lowered, strict=True):
             runner = OnnxRunner(graph, as_written=precision != "fp32")
             outputs = np.array([runner.run(example) for example in checked.inputs])
-            verdict, error = (
-                judge(notes.model, precision, checked, exact, outputs),
-                float(np.abs(outputs - exact).max()),
-            )
+            verdict = judge(notes.model, precision, checked, exact, outputs)
+            error = float(np.abs(outputs - exact).max())
             if verdict.passed:
                 stored = self._stored(f"{name}.{precision}.onnx", graph)
-                kept[precision] = Graph(
-                    **dict(stored), tolerance=1.5 * rms((outputs - exact)[shown]) + _SLACK[precision] * scale
-                )
+                tolerance = 1.5 * rms((outputs - exact)[shown]) + _SLACK[precision] * scale
+                kept[precision] = Graph(**dict(stored), tolerance=tolerance)
             elif precision == "fp32":
                 raise RailedgeError(f"the {name} graph is off by {error:.3g} from PyTorch. Export with another torch.")
             else:
@@ -102,7 +102,8 @@ class _Packer:
 
 
 def _unseen_samples(models: Models, dataset: Dataset) -> dict[str, Sample]:
-    lives, samples = strangers(models.chi.select(dataset).lives, models.seen), {}
+    lives = unseen_lives(models.chi.select(dataset).lives, models.seen)
+    samples = {}
     remedy = "Give --held-out other lives, or leave it out."
     if models.life:
         model = models.life.notes.model
@@ -126,7 +127,7 @@ class Verdict:
 
 
 def judge(model: LifeModel | TrendModel, precision: Precision, sample: Sample, exact: Array, outputs: Array) -> Verdict:
-    """`exact` is PyTorch's. A rounding that happens to lower the error is still charged as if it were noise."""
+    """`exact` is PyTorch's. If rounding happens to lower the error, it still counts as added noise."""
     if precision == "fp32":
         return Verdict(bool(np.abs(outputs - exact).max() <= _FP32_ERROR * max(1, np.abs(exact).max())), "", "")
     before, after = (_predictions(model, sample, each) for each in (exact, outputs))

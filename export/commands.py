@@ -60,8 +60,10 @@ def compile_engines(
     bundle = load_bundle(folder)
     if config or DEFAULT_CONFIG.exists():
         bundle.require_sensors(load_config(config or DEFAULT_CONFIG))
-    nothing = ["The bundle has no network, so there is nothing to build."]
-    for text in compile_bundle(bundle, find_gpu()) if bundle.manifest.networks else nothing:
+    if not bundle.manifest.networks:
+        typer.echo("The bundle has no network, so there is nothing to build.")
+        return
+    for text in compile_bundle(bundle, find_gpu()):
         typer.echo(text)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from railedge.edge.predictions.manifest import Precision, StoredFile
 from railedge.edge.runtimes.bundle import Bundle
-from railedge.edge.runtimes.engine_cache import Engine, EngineShelf, plan_name
+from railedge.edge.runtimes.engine_cache import Engine, EngineCache, plan_name
 from railedge.edge.runtimes.gpu import Gpu
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.edge.runtimes.runner import Runner, RuntimeFailure, WrongAnswers, check_against_reference, latencies_ms
@@ -22,46 +22,49 @@ _HEADINGS = ("network", "runtime", "", "RMS error", "p50 ms", "p99 ms", "")
 
 def compile_bundle(bundle: Bundle, gpu: Gpu) -> Iterator[str]:
     """Keeps an engine only once it has reproduced the reference outputs. Yields the table of what was tried."""
-    shelf, failures = EngineShelf(bundle, gpu.identity), {}
+    cache = EngineCache(bundle, gpu.identity)
+    failures = {}
     rows: list[list[object]] = []
     for network in bundle.manifest.networks:
-        on_cpu, actions, causes = _measure(OnnxRunner(bundle.graph(network)), bundle, network, "fp32"), {}, []
+        on_cpu = _measure(OnnxRunner(bundle.graph(network)), bundle, network, "fp32")
+        actions = {}
+        causes = []
         for precision in bundle.precisions(network):
             try:
-                actions[precision] = _prove(shelf, network, precision, gpu, on_cpu["p50_ms"])
+                actions[precision] = _keep_or_build(cache, network, precision, gpu, on_cpu["p50_ms"])
             except RuntimeFailure as failure:
                 causes.append(f"{network} in {precision.upper()}: {failure}")
                 logger.warning(f"Failed: {causes[-1]}")
                 rows.append([network, f"TensorRT {precision.upper()}", "FAILED", None, None, None, None])
-        for rank, engine in enumerate(shelf.ranked(network)):
+        for rank, engine in enumerate(cache.ranked(network)):
             if engine.precision in actions:
-                figures = engine.error, engine.p50_ms, engine.p99_ms, "chosen" * (rank == 0)
+                figures = engine.error, engine.p50_ms, engine.p99_ms, "chosen" if rank == 0 else ""
                 rows.append([network, f"TensorRT {engine.precision.upper()}", actions[engine.precision], *figures])
         rows.append([network, "ONNX Runtime FP32, CPU", None, *on_cpu.values(), None])
         if not actions:
             failures[network] = causes[0]
-    shelf.clear_out()
+    cache.remove_unused()
     yield table(gpu.identity, _HEADINGS, rows)
     if failures:
         raise RuntimeFailure(f"no engine passed for {' Nor for '.join(failures.values())}")
 
 
-def _prove(shelf: EngineShelf, network: str, precision: Precision, gpu: Gpu, cpu_ms: float) -> str:
-    bundle = shelf.bundle
+def _keep_or_build(cache: EngineCache, network: str, precision: Precision, gpu: Gpu, cpu_ms: float) -> str:
+    bundle = cache.bundle
 
     def keep(plan: bytes) -> None:
         figures = _measure(TensorRtRunner(plan, gpu), bundle, network, precision)
         stored = StoredFile.of(plan_name(bundle, network, precision, gpu.identity), plan)
-        shelf.put(network, plan, Engine(plan=stored, precision=precision, cpu_ms=cpu_ms, **figures))
+        cache.put(network, plan, Engine(plan=stored, precision=precision, cpu_ms=cpu_ms, **figures))
 
-    if (network, precision) in shelf.engines:
+    if (network, precision) in cache.engines:
         try:
-            keep(shelf.engines[network, precision][0])
+            keep(cache.engines[network, precision][0])
             return "kept"
         except RuntimeFailure as failure:
             logger.warning(f"The earlier {network} engine in {precision.upper()} failed: {failure}")
             if isinstance(failure, WrongAnswers):
-                del shelf.engines[network, precision]
+                del cache.engines[network, precision]
     logger.info(f"Building {network} in {precision.upper()}.")
     keep(build_engine(bundle.graph(network, precision), gpu))
     return "built"
@@ -70,9 +73,8 @@ def _prove(shelf: EngineShelf, network: str, precision: Precision, gpu: Gpu, cpu
 def _measure(runner: Runner, bundle: Bundle, network: str, precision: Precision) -> dict[str, float]:
     inputs, outputs = bundle.reference(network)
     with closing(runner):
-        error = check_against_reference(
-            runner, inputs, outputs, bundle.manifest.networks[network].graphs[precision].tolerance
-        )
+        tolerance = bundle.manifest.networks[network].graphs[precision].tolerance
+        error = check_against_reference(runner, inputs, outputs, tolerance)
         p50_ms, p99_ms = np.percentile(latencies_ms(runner, inputs), [50, 99]).tolist()
     return {"error": error, "p50_ms": p50_ms, "p99_ms": p99_ms}
 

@@ -60,7 +60,8 @@ def to_fp32(network: nn.Module, example: Array) -> bytes:
 
 def to_fp16(fp32: bytes) -> bytes:
     model = onnx.load_from_string(fp32)
-    weights, nodes = {each.name: each for each in model.graph.initializer}, []
+    weights = {each.name: each for each in model.graph.initializer}
+    nodes = []
     for number, node in enumerate(model.graph.node):
         if node.op_type not in _LOWERED:
             nodes.append(node)
@@ -70,22 +71,19 @@ def to_fp16(fp32: bytes) -> bytes:
             if name in weights:
                 weights[half] = numpy_helper.from_array(numpy_helper.to_array(weights[name]).astype(np.float16), half)
             else:
-                nodes += [
-                    helper.make_node("Cast", [name], [f"{half}/cast"], to=TensorProto.FLOAT16),
-                    _kept(f"{half}/cast", half),
-                ]
+                cast = helper.make_node("Cast", [name], [f"{half}/cast"], to=TensorProto.FLOAT16)
+                nodes += [cast, _identity(cast.output[0], half)]
         output, node.output[0] = node.output[0], f"{node.output[0]}/fp16"
         back = helper.make_node("Cast", [f"{output}/kept"], [output], to=TensorProto.FLOAT)
-        nodes += [node, _kept(node.output[0], back.input[0]), back]
+        nodes += [node, _identity(node.output[0], back.input[0]), back]
     used = {name for node in nodes for name in node.input}
     kept = [each for name, each in weights.items() if name in used]
-    return _plain(
-        helper.make_model(helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, kept))
-    )
+    graph = helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, kept)
+    return _plain(helper.make_model(graph))
 
 
-def _kept(source: str, target: str) -> onnx.NodeProto:
-    """A CPU works in FP32, and would cancel the casts on both sides of this, hiding their rounding from the gate."""
+def _identity(source: str, target: str) -> onnx.NodeProto:
+    """Keeps two casts apart. A CPU would otherwise cancel them, and hide their rounding from the accuracy check."""
     return helper.make_node("Identity", [source], [target])
 
 
@@ -118,9 +116,8 @@ def to_int8(fp32: bytes, examples: Array) -> bytes:
 
 
 def _plain(model: onnx.ModelProto) -> bytes:
-    plain = helper.make_model(
-        model.graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR, producer_name="railedge"
-    )
+    opsets = [helper.make_opsetid("", _OPSET)]
+    plain = helper.make_model(model.graph, opset_imports=opsets, ir_version=_IR, producer_name="railedge")
     del plain.graph.value_info[:]
     onnx.checker.check_model(plain, full_check=True)
     return bytes(plain.SerializeToString())

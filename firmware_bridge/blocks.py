@@ -1,6 +1,8 @@
 """What every decoder and recording delivers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,14 +27,14 @@ class Stream:
 
 @dataclass(frozen=True)
 class SampleBlock:
-    """Consecutive samples. Those between two blocks' numbers are lost."""
+    """Consecutive samples. A gap in the numbering between two blocks means that samples were lost."""
 
     stream: Stream
     first_index: int
     accel_ms2: Array  # float32, sample × channel, in the config's order
     position: Array | None = None  # float64: chainage in metres, or the tachometer's count
     speed_mps: Array | None = None  # float32
-    after_noise: bool = False  # unreadable input came just before, and may have hidden samples
+    after_noise: bool = False  # unreadable input came just before, so samples may be lost there
     notes: tuple[bytes, ...] = ()  # the bodies of the note frames that came since the block before
 
     def __len__(self) -> int:
@@ -55,6 +57,12 @@ class SampleBlock:
 
 
 def wrapped(steps: Array, counter_bits: int) -> Array:
-    """The steps of a counter that wraps, each taken the short way round."""
+    """The true steps of a counter that wraps around. Each is taken to be under half of its range."""
     half = 2.0 ** (counter_bits - 1)
     return np.asarray((steps + half) % (2 * half) - half)
+
+
+def runs_of(values: Array) -> Iterator[tuple[int, int]]:
+    """The start and the stop of each run of equal values."""
+    changes = np.flatnonzero(values[1:] != values[:-1]) + 1
+    return pairwise([0, *changes.tolist(), len(values)])

@@ -2,11 +2,12 @@
 
 import math
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from railedge.firmware_bridge.settings_file import Section
+from railedge.firmware_bridge.wire import WireFormat
 
 STANDARD_GRAVITY = 9.80665
 MAX_CHANNELS = 32
@@ -14,7 +15,7 @@ _WITMOTION_CHANNEL = re.compile(r"(?:a|acc|accel|acceleration)?_?([xyz])(?:_?\(.
 
 Rail = Literal["left", "right"]
 RAILS: tuple[Rail, Rail] = ("left", "right")
-WireFormat = Literal["csv", "railedge", "witmotion"]
+Value = TypeVar("Value")
 Axis = Annotated[
     Literal["vertical", "lateral", "longitudinal"],
     BeforeValidator(lambda axis: "lateral" if axis == "horizontal" else axis),
@@ -80,11 +81,11 @@ class PositionSettings(Section):
 
     @model_validator(mode="after")
     def _check_source(self) -> "PositionSettings":
-        tacho = ("column", "counts_per_turn", "wheel_diameter_m")
+        tacho_keys = ("column", "counts_per_turn", "wheel_diameter_m")
         needed = {
             "column": ("column", "unit"),
-            "tacho": tacho,
-            "gnss": ("route", *(tacho if self.column or self.counts_per_turn else ())),
+            "tacho": tacho_keys,
+            "gnss": ("route", *tacho_keys) if self.column or self.counts_per_turn else ("route",),
             "fixed": ("window_samples", "interval_s"),
         }[self.source]
         if self.stations_m and not self.has_tacho:
@@ -136,7 +137,7 @@ class FeedSettings(Section):
         return self
 
     def witmotion_axes(self) -> list[int]:
-        """For each channel, 0 for x to 2 for z. Raises ValueError where the config asks more of such a sensor."""
+        """For each channel, 0 for x to 2 for z. Raises ValueError if the config does not suit a WitMotion sensor."""
         if self.position_column or self.position.speed_column:
             raise ValueError(
                 'a WitMotion sensor sends no position or speed. Set position.source to "gnss" or "fixed", '
@@ -163,12 +164,17 @@ class FeedSettings(Section):
 
     @property
     def si_per_unit(self) -> list[float]:
-        """For each of the wanted columns."""
-        extras = (
-            (self.position_column, self.position.m_per_unit),
-            (self.position.speed_column, self.position.mps_per_speed_unit),
-        )
-        return [self.sensor.ms2_per_unit] * len(self.sensor.channels) + [scale for name, scale in extras if name]
+        position = self.position
+        return self.for_each_column(self.sensor.ms2_per_unit, position.m_per_unit, position.mps_per_speed_unit)
+
+    def for_each_column(self, channel: Value, position: Value, speed: Value) -> list[Value]:
+        """One of these three values for each of the wanted columns, by what the column holds."""
+        values = [channel] * len(self.sensor.channels)
+        if self.position_column:
+            values.append(position)
+        if self.position.speed_column:
+            values.append(speed)
+        return values
 
     def elapsed_s(self, index: int) -> float:
         """The time from sample 0 to this one. A fixed site pauses between its windows."""

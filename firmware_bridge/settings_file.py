@@ -29,14 +29,14 @@ class Section(BaseModel):
                     close = difflib.get_close_matches(key.lower(), cls.model_fields, n=1)
                     hint = f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(cls.model_fields)}."
                     raise ValueError(f"unknown key {key!r}. {hint}")
-            return {key: _as_meant(key, value, cls.model_fields[key].annotation) for key, value in table.items()}
+            return {key: _normalise(key, value, cls.model_fields[key].annotation) for key, value in table.items()}
         return table
 
 
-def _as_meant(key: str, value: Any, kind: Any) -> Any:
-    """A choice may be in any case, m/s² is m/s2, and a line may be named by a number. But true is not 1."""
+def _normalise(key: str, value: Any, kind: Any) -> Any:
+    """Accepts a choice in any case, m/s² for m/s2, and a number for a name. Refuses true where a number is needed."""
     kinds = (kind, *get_args(kind))
-    if isinstance(value, bool) and not {bool, Any} & {each for each in kinds if isinstance(each, type) or each is Any}:
+    if isinstance(value, bool) and bool not in kinds and Any not in kinds:
         raise ValueError(f"{key} cannot be {str(value).lower()}")
     if type(value) is int and kind in (str, str | None):
         return str(value)

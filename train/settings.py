@@ -20,7 +20,7 @@ class Recipe(Section):
     learning_rate: float = Field(default=5e-3, gt=0, le=1)
     batch: int = Field(default=64, ge=2, le=4096)
     epochs: PositiveInt | None = None  # by default the number of lives decides
-    anneal: bool = True  # the rate falls to nothing, so that no data has to pick an epoch
+    anneal: bool = True  # the learning rate falls to 0, so no validation data is needed to choose the last epoch
     members: int = Field(default=1, ge=1, le=16)  # networks whose outputs are averaged
     folds: int = Field(default=6, ge=0, le=50)  # of lives, each held out in turn to find the errors
     tuned: bool = False  # so that an evaluation on the same lives can say so

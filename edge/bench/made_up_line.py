@@ -1,4 +1,4 @@
-"""A short line that wears from visit to visit, in the shape of this car's feed. It is good for timing alone."""
+"""A short line that wears from visit to visit, in the shape of this car's feed. It is only for timing."""
 
 from dataclasses import dataclass
 
@@ -33,13 +33,14 @@ class MadeUpLine:
 
     @property
     def band(self) -> str:
-        """The shortest that the sampling resolves, in which the wave lies."""
+        """The shortest band that the sampling resolves. The line's corrugation is put in it."""
         spacing_mm = self.config.track.spacing_mm
         shortest_mm = max(1000 * self.speed_mps * SAMPLES_PER_WAVE / self.config.sensor.rate_hz, 2 * spacing_mm, 30)
         return next((band for band, (short_mm, _) in BANDS_MM.items() if short_mm >= shortest_mm), "300-1000")
 
     def visit(self, number: int) -> SampleBlock:
-        config, rng = self.config, np.random.default_rng(number)
+        config = self.config
+        rng = np.random.default_rng(number)
         step_m, length_m = self.speed_mps / config.sensor.rate_hz, SEGMENTS * config.track.segment_m
         count = config.layout.points if self.is_fixed else round((length_m - 2 * self.start_m) / step_m)
         along_m = self.start_m + np.arange(count) * step_m
@@ -50,9 +51,8 @@ class MadeUpLine:
         accel *= min(1.0, 0.5 * 9.8 * (config.sensor.range_g or 16) / np.abs(accel).max())
         position = None
         if config.position.has_tacho:
-            position = (
-                np.floor((along_m - self.start_m) / config.position.m_per_count()) % 2**config.position.counter_bits
-            )
+            counts = np.floor((along_m - self.start_m) / config.position.m_per_count())
+            position = counts % 2**config.position.counter_bits
         elif not self.is_fixed:
             position = along_m.round(4)
         speed = np.full(count, self.speed_mps, np.float32) if config.position.speed_column else None

@@ -39,37 +39,29 @@ def run_trials(
         bundle.require_sensors(config)
     band = min({*config.limits.rms_um, *config.limits.depth_um} or {_SHORT_PITCH}, key=lambda band: BANDS_MM[band])
     by_rate_kmh = top_speed_kmh(config.sensor.rate_hz, BANDS_MM[band][0])
-    usual_kmh = top_speed_kmh(
-        config.sensor.rate_hz, (bundle and bundle.manifest.chi.shortest_mm) or BANDS_MM["300-1000"][0]
-    )
+    shortest_mm = (bundle and bundle.manifest.chi.shortest_mm) or BANDS_MM["300-1000"][0]
+    usual_kmh = top_speed_kmh(config.sensor.rate_hz, shortest_mm)
     speed_kmh = speed_kmh or min(_USUAL_KMH, 0.95 * usual_kmh)
     line = MadeUpLine(bench_config(config), speed_kmh / 3.6, 0)
     line = MadeUpLine(line.config, line.speed_mps, WARM_UP_VISITS + math.ceil(passes / line.passes_a_visit))
-    installation, trials = commission(line, bundle), []
+    installation = commission(line, bundle)
+    trials = []
     skipped: list[str] = []
     for networks in _variants(installation.bundle, skipped):
+        precisions = dict(networks.precisions) if networks else {}
         with (
             closing(networks) if networks else nullcontext(),
             TemporaryDirectory(dir=folder, prefix=".bench-") as scratch,
         ):
-            name = {
-                "backend": networks.backend if networks else "none",
-                "precisions": dict(networks.precisions) if networks else {},
-            }
+            name = {"backend": networks.backend if networks else "none", "precisions": precisions}
             logger.info(f"Timing {_title(name)}.")
             times = time_chain(line, installation, networks, Path(scratch) / "bench.db")
-            alone = (
-                {f"{each} network": networks.latencies_ms(each, passes) for each in networks.precisions}
-                if networks
-                else {}
-            )
+            alone = {f"{each} network": networks.latencies_ms(each, passes) for each in precisions} if networks else {}
         trials.append(name | _verdict(times, alone, config, None if line.is_fixed else by_rate_kmh))
-    moving = (
-        {}
-        if line.is_fixed
-        else {"speed_kmh": round(speed_kmh, 1), "band_mm": band, "band_top_speed_kmh": math.floor(by_rate_kmh)}
-    )
-    return {"deadline_ms": config.deadline_ms, **moving, "trials": trials, "skipped": skipped}
+    found: dict[str, Any] = {"deadline_ms": config.deadline_ms}
+    if not line.is_fixed:
+        found |= {"speed_kmh": round(speed_kmh, 1), "band_mm": band, "band_top_speed_kmh": math.floor(by_rate_kmh)}
+    return found | {"trials": trials, "skipped": skipped}
 
 
 def _variants(bundle: Bundle | None, skipped: list[str]) -> Iterator["Networks | None"]:
@@ -81,7 +73,7 @@ def _variants(bundle: Bundle | None, skipped: list[str]) -> Iterator["Networks |
 
     offered = {precision for name in bundle.manifest.networks for precision in bundle.precisions(name)}
     for backend in ("onnxruntime", "tensorrt"):
-        for precision in filter(offered.__contains__, PRECISIONS):
+        for precision in [each for each in PRECISIONS if each in offered]:
             try:
                 yield Networks(bundle, backend, precision=precision)
             except RuntimeFailure as failure:
@@ -91,7 +83,8 @@ def _variants(bundle: Bundle | None, skipped: list[str]) -> Iterator["Networks |
 
 def _verdict(times: ChainTimes, alone_ms: dict[str, Any], config: Config, by_rate_kmh: float | None) -> dict[str, Any]:
     stages = {name: spread_of(each) for name, each in (times.stages_ms | alone_ms).items()}
-    latency, p99_ms = stages.pop("latency"), float(np.percentile(times.stages_ms["latency"], 99))
+    latency = stages.pop("latency")
+    p99_ms = float(np.percentile(times.stages_ms["latency"], 99))
     passes_a_s = max(0.0, _MOST_OF_A_CORE - times.reading_share) / times.busy_ms_a_pass * 1000
     by_board_kmh = 3.6 * passes_a_s / len(config.sides) * config.track.segment_m
     return {
@@ -113,9 +106,8 @@ def describe(found: dict[str, Any]) -> str:
     for trial in found["trials"]:
         spreads = trial["stages_ms"] | {"WHOLE CHAIN": trial["latency_ms"]}
         rows = [[name, *(f"{ms:.2f}" for ms in spread.values())] for name, spread in spreads.items()]
-        parts.append(
-            table(f"{_title(trial)}: {trial['passes']} passes of a made-up feed", ["ms", "p50", "p99", "max"], rows)
-        )
+        title = f"{_title(trial)}: {trial['passes']} passes of a made-up feed"
+        parts.append(table(title, ["ms", "p50", "p99", "max"], rows))
         verdict = f"{trial['headroom']:.1f} times the p99, and {trial['deadline_misses']} passes missed it"
         parts.append(f"\nThe deadline of {found['deadline_ms']:g} ms is {verdict}.")
         parts.append(f"Reading the feed takes {trial['reading_share']:.1%} of a core.")

@@ -1,4 +1,4 @@
-"""Fitting the CHI on healthy rail: on its roughness once there is a response, and on acceleration before."""
+"""Fitting the CHI on healthy rail: on roughness if the car has a response, and otherwise on acceleration."""
 
 import math
 from collections.abc import Iterable, Sequence

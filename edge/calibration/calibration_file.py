@@ -30,11 +30,9 @@ class WheelCalibration(Record):
 
     def diameter_for(self, config: Config) -> float | None:
         """None once the config describes another wheel or tachometer."""
-        same = (config.position.wheel_diameter_m, config.position.counts_per_turn) == (
-            self.nominal_m,
-            self.counts_per_turn,
-        )
-        return self.diameter_m if same else None
+        position = config.position
+        is_same = position.wheel_diameter_m == self.nominal_m and position.counts_per_turn == self.counts_per_turn
+        return self.diameter_m if is_same else None
 
 
 class HealthyPass(Record):
@@ -70,8 +68,9 @@ def load_calibration(config_path: Path) -> Calibration:
 
 
 def update_calibration(config_path: Path, **parts: object) -> Path:
-    """Replaces some parts, and keeps the whole of the calibration before it as a file."""
-    path, previous = calibration_path(config_path), load_calibration(config_path)
+    """Replaces some parts. The earlier calibration is kept as calibration.previous.json."""
+    path = calibration_path(config_path)
+    previous = load_calibration(config_path)
     updated = Calibration.model_validate(previous.model_dump() | parts)
     if path.exists() and previous.id != updated.id:
         replace_file(path.with_name("calibration.previous.json"), path.read_bytes())

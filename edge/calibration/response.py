@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from scipy import fft
@@ -27,7 +28,7 @@ _USUAL_DIAMETER_M = 0.92
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _MeasuredPass:
     run: int
     segment: Segment
     speed_mps: float
@@ -58,15 +59,16 @@ def fit_responses(
 ) -> list[tuple[Response, list[SideReport]]]:
     """A response for each form of track that the runs cover enough of, cut as `for_calibration` says."""
     _require_suitable(config, len(runs), trolley)
-    rig, config = config.rig, for_calibration(config)
-    seen: dict[str, dict[str, list[_Seen]]] = {}
+    rig = config.rig
+    config = for_calibration(config)
+    by_form: dict[str, dict[str, list[_MeasuredPass]]] = {}
     for run, passes in enumerate(runs):
         for rail_pass in passes:
             if rail_pass.waveform is not None and (trolley is None or trolley.covers(rail_pass.segment)):
-                by_side = seen.setdefault(rail_pass.form, {side: [] for side in config.sides})
-                by_side[rail_pass.side].append(_see(run, rail_pass, config))
+                by_side = by_form.setdefault(rail_pass.form, {side: [] for side in config.sides})
+                by_side[rail_pass.side].append(_measure_pass(run, rail_pass, config))
     fitted = []
-    for form, by_side in seen.items():
+    for form, by_side in by_form.items():
         shared = {side: passes if trolley else _at_several_speeds(passes) for side, passes in by_side.items()}
         if min(len({each.segment for each in passes}) for passes in shared.values()) < FEWEST_SEGMENTS:
             continue
@@ -90,7 +92,7 @@ def fit_responses(
 
 
 def merge_responses(known: Sequence[Response], new: Sequence[Response]) -> tuple[Response, ...]:
-    """Those of other forms and loads stay. All take the narrowest CHI band, so that one baseline serves."""
+    """Responses for other forms and loads are kept. All get the narrowest CHI band, so that they share a baseline."""
     merged = {(each.load, each.form): each for each in (*known, *new)}.values()
     shortest_mm = max(each.shortest_mm for each in merged)
     return tuple(Response.model_validate(each.model_dump() | {"shortest_mm": shortest_mm}) for each in merged)
@@ -106,7 +108,7 @@ def _require_suitable(config: Config, runs: int, trolley: Trolley | None) -> Non
         raise RailedgeError("give two or more runs over one stretch, best at about 30, 60 and 80 km/h, or --trolley.")
 
 
-def _see(run: int, rail_pass: Pass, config: Config) -> _Seen:
+def _measure_pass(run: int, rail_pass: Pass, config: Config) -> _MeasuredPass:
     layout, speed_mps, waveform = config.layout, rail_pass.ground_speed_mps, rail_pass.waveform
     assert waveform is not None and speed_mps
     measurement, lines = measure(waveform, layout, speed_mps)
@@ -116,15 +118,15 @@ def _see(run: int, rail_pass: Pass, config: Config) -> _Seen:
     power[highest:] = 0
     # Waves of several metres give next to no acceleration at the axle box, so they show the noise.
     window = np.hanning(layout.points) ** 2
-    slowest = spectrum.line_power(fft.rfft(fuse(waveform[layout.vertical]) * window), layout.points) / np.mean(
-        window**2
-    )
+    windowed = fft.rfft(fuse(waveform[layout.vertical]) * window)
+    slowest = spectrum.line_power(windowed, layout.points) / np.mean(window**2)
     quietest = min(slowest[3:7].mean(), power[: min(highest, len(power))][-len(power) // 25 :].mean())
     density = float(quietest * layout.length_m / speed_mps)
-    return _Seen(run, rail_pass.segment, speed_mps, rail_pass.speed_spread, measurement.rail_spectrum, power, density)
+    bins = measurement.rail_spectrum
+    return _MeasuredPass(run, rail_pass.segment, speed_mps, rail_pass.speed_spread, bins, power, density)
 
 
-def _at_several_speeds(passes: list[_Seen]) -> list[_Seen]:
+def _at_several_speeds(passes: list[_MeasuredPass]) -> list[_MeasuredPass]:
     speeds: dict[Segment, list[float]] = {}
     for each in passes:
         speeds.setdefault(each.segment, []).append(each.speed_mps)
@@ -132,7 +134,7 @@ def _at_several_speeds(passes: list[_Seen]) -> list[_Seen]:
 
 
 def _fit_side(
-    side: str, passes: list[_Seen], config: Config, noise: float | None, trolley: Trolley | None
+    side: str, passes: list[_MeasuredPass], config: Config, noise: float | None, trolley: Trolley | None
 ) -> SideReport:
     slowest_kmh = 3.6 * float(np.percentile([each.speed_mps for each in passes], 10))
     if trolley is None and slowest_kmh > FASTEST_SLOW_RUN_KMH:
@@ -140,7 +142,7 @@ def _fit_side(
             f"the slowest run is at {slowest_kmh:.0f} km/h. The scale comes from waves below {FLAT_BELOW_HZ:g} Hz, "
             f"which needs a run under {FASTEST_SLOW_RUN_KMH} km/h. Add one at about 30."
         )
-    runs = [[each for each in passes if each.run == run] for run in sorted({each.run for each in passes})]
+    runs = [list(run) for _, run in groupby(passes, lambda each: each.run)]  # the passes are in order of run
     if noise is None:
         noise = float(np.sqrt(min(np.median([each.quietest_density for each in run]) for run in runs)))
     segments = sorted({each.segment for each in passes})
@@ -151,11 +153,11 @@ def _fit_side(
         run=np.array([each.run for each in passes]),
         length_m=config.layout.length_m,
     )
-    combs = [
-        find_comb(np.array([each.line_power for each in run]), observations.length_m, config.position.wheel_diameter_m)
-        for run in runs
-    ]
-    found = [(comb, run) for comb, run in zip(combs, runs, strict=True) if comb]
+    found = []  # the wheel's comb in each run that shows one
+    for run in runs:
+        line_power = np.array([each.line_power for each in run])
+        if comb := find_comb(line_power, observations.length_m, config.position.wheel_diameter_m):
+            found.append((comb, run))
     diameter_m = config.position.wheel_diameter_m or _USUAL_DIAMETER_M
 
     def response_of(gain: Gain, wheel_um2: Array) -> SideResponse:
@@ -169,8 +171,10 @@ def _fit_side(
             wheel_load_kn=config.car.wheel_load_kn,
         )
 
-    wheel_um2, reference = np.zeros(len(BIN_CENTRES)), None
-    for _ in range(4 if trolley and found else 1):  # a trolley sees no wheel, whose size follows from the gain
+    wheel_um2 = np.zeros(len(BIN_CENTRES))
+    reference = None
+    # A trolley does not measure the wheel. The wheel's roughness and the gain then depend on each other, so iterate.
+    for _ in range(4 if trolley and found else 1):
         if trolley:
             contact = contact_filter(BIN_CENTRES, config.car.wheel_load_kn, diameter_m)
             reference = np.mean([trolley.bins_um2(each.segment) for each in passes], axis=0) * contact + wheel_um2
@@ -193,7 +197,7 @@ def _checked(gain: Gain | None, side: str) -> Gain:
     return gain
 
 
-def _mean_gain(response: SideResponse, run: list[_Seen]) -> Array:
+def _mean_gain(response: SideResponse, run: list[_MeasuredPass]) -> Array:
     gains = np.array([response.gain(each.speed_mps, each.speed_spread) for each in run])
     return np.asarray(np.where(np.isfinite([each.bins for each in run]), gains, np.nan).mean(axis=0))
 

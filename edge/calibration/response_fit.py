@@ -4,9 +4,9 @@ The rail's roughness goes by wavenumber k, and the car's gain by frequency f = k
 
     log power(segment, k, run) = R(segment, k) + G(k v) + offset(pass)
 
-Taking out each (segment, k) mean removes R and leaves least squares for a smooth G. The offsets are
-the scatter of wheels that never take the same line twice. Left out, they would tilt G by several dB.
-G's constant, and what the offsets leave open of its tilt, come from a trolley or from physics: below
+Subtracting each (segment, k) mean removes R, and least squares then gives a smooth G. The offsets are needed
+because a wheel never runs on quite the same line twice. Without them, G would tilt by several dB.
+That leaves G's constant, and part of its tilt, unknown. They come from a trolley, or from physics: below
 the P2 resonance at f₀, an axle box has H = 1 / (1 − (f / f₀)²).
 """
 
@@ -66,21 +66,22 @@ def fit_gain(seen: Observations, noise: float, reference_um2: Array | None) -> G
     groups = sparse.csr_array((np.ones(len(bins)), (cells, np.arange(len(bins)))))
     lines = np.maximum(BIN_CENTRES[bins] * seen.length_m * np.log(10) / KNOTS_PER_DECADE, 1)
     expected_db = np.hypot(0.7, 2.0 / np.sqrt(lines))
-    weights, scatter_db, p2_hz = expected_db**-2, 1.0, 70.0
+    weights = expected_db**-2
+    scatter_db = 1.0
+    p2_hz = 70.0
     for _ in range(5):
         if reference_um2 is None:
-            anchor = _below_p2(knots_hz, p2_hz, design.shape[1])
+            rows, values = _below_p2(knots_hz, p2_hz, design.shape[1])
         else:
-            anchor = _trolley(design, level, bins, seen.run[passes], reference_um2)
-        prior = _prior(knots, seen.run, scatter_db) + anchor[0].T @ anchor[0], anchor[0].T @ anchor[1]
+            rows, values = _trolley(design, level, bins, seen.run[passes], reference_um2)
+        prior = _prior(knots, seen.run, scatter_db) + rows.T @ rows, rows.T @ values
         solution, residual_db = _solve(design, _DB * np.log(level), groups, weights, prior)
         # The next round trusts less what fitted badly, such as a joint that was missed.
         weights = expected_db**-2 / np.maximum(1, np.abs(residual_db) / (1.5 * expected_db))
         scatter_db = max(0.1, 1.2 * float(solution[knots:].std()))
         p2_hz = _find_p2(knots_hz, solution[:knots])
-    return Gain(
-        float(knots_hz[0]), solution[:knots], float(np.hypot(1.4826 * np.median(np.abs(residual_db)), scatter_db))
-    )
+    misfit_db = float(np.hypot(1.4826 * np.median(np.abs(residual_db)), scatter_db))
+    return Gain(float(knots_hz[0]), solution[:knots], misfit_db)
 
 
 def _seen_at_two_speeds(seen: Observations, usable: Array) -> Array:
@@ -109,7 +110,7 @@ def _prior(knots: int, run: Array, scatter_db: float) -> Array:
 
 
 def _find_p2(knots_hz: Array, gain_db: Array) -> float:
-    """With no resonance in its usual range, it lies above, and long waves are raised by little."""
+    """The frequency of the P2 resonance. If there is no peak in its usual range, the top of that range is used."""
     within_db = np.where((knots_hz >= _P2_HZ[0]) & (knots_hz <= _P2_HZ[1]), gain_db, -np.inf)
     return float(knots_hz[within_db.argmax()]) if within_db.max() >= 3 else _P2_HZ[1]
 

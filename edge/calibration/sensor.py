@@ -25,10 +25,13 @@ def check_at_rest(
     blocks: Iterable[tuple[SampleBlock, int | None]], config: Config, seconds: float
 ) -> SensorCalibration:
     """Takes each block with its time of arrival, which a recording does not have."""
-    rate_hz, taken, arrivals = config.sensor.rate_hz, [], []
+    rate_hz = config.sensor.rate_hz
+    taken = []
+    arrivals = []
     for block, arrived_ns in blocks:
         taken.append(block)
-        arrivals += [] if arrived_ns is None else [(arrived_ns / 1e9, block.end_index)]
+        if arrived_ns is not None:
+            arrivals.append((arrived_ns / 1e9, block.end_index))
         if block.end_index - taken[0].first_index >= seconds * rate_hz:
             break
     wanted = round(seconds * rate_hz)
@@ -41,14 +44,9 @@ def check_at_rest(
         if (moved_m := float(np.ptp(np.cumsum(steps)))) > _STILL_M:
             raise RailedgeError(f"the car moved {moved_m:.0f} m. Measure again with it standing still.")
     accel = np.concatenate([block.accel_ms2 for block in taken])[:wanted].astype(np.float64)
-    channels = tuple(
-        _check_channel(each, values, rate_hz) for each, values in zip(config.sensor.channels, accel.T, strict=True)
-    )
-    offsets = [
-        found.offset_ms2
-        for found, each in zip(channels, config.sensor.channels, strict=True)
-        if each.axis == "vertical"
-    ]
+    sensors = config.sensor.channels
+    channels = tuple(_check_channel(each, values, rate_hz) for each, values in zip(sensors, accel.T, strict=True))
+    offsets = [found.offset_ms2 for found, each in zip(channels, sensors, strict=True) if each.axis == "vertical"]
     if config.sensor.unit == "m/s2" and np.abs(np.abs(offsets) - 1).max() < _READS_IN_G:
         raise RailedgeError('each vertical channel reads 1 m/s² at rest, which looks like 1 g. Set sensor.unit = "g".')
     return SensorCalibration(rig=config.rig, channels=channels, measured_rate_hz=_true_rate(arrivals, rate_hz))
@@ -59,19 +57,22 @@ def sees_gravity(offset_ms2: float) -> bool:
 
 
 def noise_by_side(sensor: SensorCalibration | None, config: Config) -> dict[str, float]:
-    """Of each side's fused signal."""
+    """The noise density of each side's fused signal."""
     if sensor is None or sensor.rig.id != config.rig.id:
         return {}
     noise = {channel.column: channel.noise_ms2_per_root_hz for channel in sensor.channels}
-    by_side = {
-        side: [noise.get(c.column, 0.0) for c in config.channels_on(side) if c.axis == "vertical"]
-        for side in config.sides
-    }
-    return {side: float(np.linalg.norm(values)) / len(values) for side, values in by_side.items() if all(values)}
+    by_side: dict[str, float] = {}
+    for side in config.sides:
+        values = [noise.get(each.column, 0.0) for each in config.channels_on(side) if each.axis == "vertical"]
+        if all(values):
+            by_side[side] = float(np.linalg.norm(values)) / len(values)
+    return by_side
 
 
 def _check_channel(channel: Channel, values: Array, rate_hz: float) -> ChannelAtRest:
-    offset, spread, name = float(values.mean()), float(values.std()), f"channel {channel.column!r}"
+    offset = float(values.mean())
+    spread = float(values.std())
+    name = f"channel {channel.column!r}"
     changes = np.flatnonzero(np.diff(values))
     if not len(changes):
         raise RailedgeError(f"{name} is dead: it reads {offset:.4g} m/s² throughout. Check its cable and its supply.")
@@ -89,7 +90,7 @@ def _check_channel(channel: Channel, values: Array, rate_hz: float) -> ChannelAt
         raise RailedgeError(f"{name} reads {in_g:.2f} g at rest, where gravity is 1. Probably {cause}.")
     if channel.axis != "vertical" and in_g > 0.5:
         raise RailedgeError(f"{name} is set as {channel.axis}, but reads {in_g:.2f} g. The axes are probably mixed up.")
-    # The median passes over hum. A line of white noise has a median of ln 2 times its mean.
+    # The median ignores hum. A line of white noise has a median of ln 2 times its mean.
     power = power_spectrum(values - offset)[1 : int(len(values) / SAMPLES_PER_WAVE)]
     density = float(np.sqrt(np.median(power) / np.log(2) * len(values) / rate_hz))
     return ChannelAtRest(column=channel.column, offset_ms2=offset, noise_ms2_per_root_hz=density)

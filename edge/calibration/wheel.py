@@ -14,11 +14,11 @@ from railedge.edge.position.route import earth_xyz
 from railedge.edge.position.samples import Samples
 from railedge.firmware_bridge.blocks import Array, SampleBlock
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.gnss import Fix
 
 SHORTEST_M = 100.0
 WEAR_TOLERANCE = 0.1
-_CHORD_M = 60.0  # long beside the noise of a fix, and short beside a curve
+_CHORD_M = 60.0  # much longer than the noise of a fix, and much shorter than a curve
 _FEWEST_CHORDS = 10
 _READINGS_PER_S = 20
 
@@ -35,9 +35,12 @@ def read_roll(blocks: Iterable[SampleBlock], config: Config) -> Roll:
     if not config.position.has_tacho:
         raise RailedgeError("this config has no tachometer, so there is no wheel to calibrate.")
     odometer = Odometer(config.sensor.rate_hz, config.position.m_per_count(), config.position.counter_bits)
-    stride, readings, stream = math.ceil(config.sensor.rate_hz / _READINGS_PER_S), [], None
+    stride = math.ceil(config.sensor.rate_hz / _READINGS_PER_S)
+    readings = []
+    stream = None
     for block in blocks:
-        parts, stream = odometer.push(Samples.of(block, 0)), stream or block.stream
+        parts = odometer.push(Samples.of(block, 0))
+        stream = stream or block.stream
         if any(part is None for part in parts) or block.stream is not stream:
             raise RailedgeError("the tachometer's count broke off. Check its cable and position.counter_bits.")
         readings += [np.stack([part.index[::stride], part.odometer_m[::stride]]) for part in parts if part]
@@ -54,11 +57,12 @@ def by_distance(roll: Roll, distance_m: float, config: Config) -> WheelCalibrati
 
 
 def by_gnss(roll: Roll, fixes: Sequence[tuple[float, Fix]], config: Config) -> WheelCalibration:
-    """Compares short chords, so that tunnels and jumps spoil only their own."""
+    """Compares short chords, so that a tunnel or a jump spoils only a few of them."""
     during = [(index, fix) for index, fix in fixes if roll.index[0] <= index <= roll.index[-1]]
     rolled_m = np.interp([index for index, _ in during], roll.index, roll.odometer_m)
     points = earth_xyz(np.array([fix.latitude for _, fix in during]), np.array([fix.longitude for _, fix in during]))
-    chords, first = [], 0
+    chords = []
+    first = 0
     for last in range(1, len(during)):
         if during[last][1].time_s - during[last - 1][1].time_s > LONGEST_INTERVAL_S:
             first = last

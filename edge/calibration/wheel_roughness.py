@@ -1,4 +1,4 @@
-"""Finding the wheel's own roughness, which repeats once a turn and so stands in a comb of lines."""
+"""Finding the wheel's own roughness, which repeats once a turn and so makes a comb of spectral lines."""
 
 from dataclasses import dataclass
 
@@ -40,7 +40,8 @@ def find_comb(line_power: Array, length_m: float, nominal_diameter_m: float | No
     whitened = np.maximum(whitened - scatter, 0)
     whitened[is_known] -= whitened[is_known].mean()
     count = 2 * (len(mean) - 1) * _OVERSAMPLING
-    lags_m, repeats = np.arange(count) * length_m / count, fft.irfft(whitened, count)
+    lags_m = np.arange(count) * length_m / count
+    repeats = fft.irfft(whitened, count)
     searched = np.flatnonzero((lags_m >= low_m) & (lags_m <= high_m))
     score = repeats[searched] + repeats[2 * searched]
     chance = 0.3 * scatter * 2 * np.sqrt(is_known.sum()) / count  # the score's deviation with no wheel
@@ -57,10 +58,10 @@ def find_comb(line_power: Array, length_m: float, nominal_diameter_m: float | No
 
 
 def combine_wheel(estimates_um2: list[Array]) -> Array:
-    """The mean of the runs, by bin, less what may be the rail's.
+    """The mean of the runs, by bin, without what may belong to the rail.
 
-    A large tone that stands alone may be corrugation along the whole stretch. Taken for the wheel, it
-    would be hidden everywhere, so it is left to read as rail.
+    A single large tone may be corrugation along the whole stretch. If it were assigned to the wheel, it would be
+    subtracted everywhere. So it is left to count as rail.
     """
     known = np.isfinite(estimates_um2)
     mean = (np.nan_to_num(estimates_um2).sum(axis=0) / known.sum(axis=0).clip(1)).reshape(-1, 4)
@@ -74,7 +75,7 @@ def combine_wheel(estimates_um2: list[Array]) -> Array:
 
 
 def _quiet_mean(line_power: Array) -> Array:
-    """The mean over passes, leaving out of each stretch of lines those that are corrugated there."""
+    """The mean over passes. At each wavelength, the passes that are corrugated there are left out."""
     local = ndimage.uniform_filter1d(line_power, 51, axis=1)
     quiet = local <= 3 * np.percentile(local, 15, axis=0) + 1e-300
     return np.asarray((line_power * quiet).sum(axis=0) / quiet.sum(axis=0).clip(1))

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 
 from railedge.firmware_bridge.common.times import DatedBy, format_time
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.gnss import Fix
 
 # 2020. Earlier is a clock that was never set, or a receiver whose week number has rolled over.
 EARLIEST_S = 1_577_836_800

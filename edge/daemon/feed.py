@@ -14,7 +14,7 @@ from railedge.edge.daemon.stream_timer import StreamTimer
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.captures.notes import Dating, Note, Place, notes_of
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
-from railedge.firmware_bridge.gnss.nmea import Fix, NmeaDecoder
+from railedge.firmware_bridge.gnss import Fix, NmeaDecoder
 from railedge.firmware_bridge.link.port import Chunk, LinkEvent, PortReader
 from railedge.firmware_bridge.wire.codec import make_decoder
 

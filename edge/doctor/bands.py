@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from railedge.edge.config import Config
-from railedge.edge.doctor.findings import Finding
+from railedge.edge.doctor import Finding
 from railedge.edge.measurements.spectrum import BANDS_MM, SAMPLES_PER_WAVE, top_speed_kmh
 
 _SHORT_PITCH = "30-100"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from railedge.edge.config import Config, StorageSettings
 from railedge.edge.daemon.clock import doubt_about
-from railedge.edge.doctor.findings import Finding
+from railedge.edge.doctor import Finding
 from railedge.edge.doctor.port import read_text
 from railedge.firmware_bridge.common.times import format_time
 
@@ -78,7 +78,7 @@ def check_file_system(folder: Path, root: Path) -> Finding:
 
 
 def _find_mount(folder: Path, root: Path) -> tuple[str, set[str]] | None:
-    """Its type and options. Of the mounts on the way to the folder, the latest of the deepest is the one in use."""
+    """The file system's type and options. The deepest mount above the folder is in use, or the latest of equals."""
     found, depth = None, 0
     for line in read_text(root / "proc/self/mountinfo").splitlines():
         before, _, after = line.partition(" - ")

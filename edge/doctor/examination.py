@@ -1,4 +1,4 @@
-"""The checks in their order. One that fails, or even crashes, costs only those that need its result."""
+"""The checks in their order. If one fails or crashes, only those that need its result are skipped."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -7,11 +7,10 @@ from pathlib import Path
 
 from railedge.edge.config import Config, StorageSettings, load_config
 from railedge.edge.daemon.clock import is_synchronised
-from railedge.edge.doctor import models, port_conflicts
+from railedge.edge.doctor import Finding, models, port_conflicts
 from railedge.edge.doctor.bands import check_bands
 from railedge.edge.doctor.board import check_clock, check_disk
-from railedge.edge.doctor.feed import Heard, check_baud, check_feed, listen
-from railedge.edge.doctor.findings import Finding
+from railedge.edge.doctor.feed import Reception, check_baud, check_feed, listen
 from railedge.edge.doctor.log import check_log
 from railedge.edge.doctor.port import check_access, check_holders, list_candidates
 from railedge.edge.log.ownership import has_daemon
@@ -36,9 +35,9 @@ class Examination:
 
     def __post_init__(self) -> None:
         self._config: Config | None = None
-        self._heard: Heard | None = None
+        self._reception: Reception | None = None
         self._bundle: Bundle | None = None
-        self._deaf_because: str | None = "It needs a port that opens and is free."
+        self._why_not_listen: str | None = "It needs a port that opens and is free."
         self._has_gpu = False
 
     def findings(self) -> Iterator[tuple[str, Finding]]:
@@ -51,7 +50,7 @@ class Examination:
             "brltty": lambda: [port_conflicts.check_brltty(self.root)],
             "nvgetty": lambda: [port_conflicts.check_nvgetty(self.port, self.root)],
             "feed": self._check_feed,
-            "baud": lambda: [check_baud(self._needed_config(), self.port, self._heard)],
+            "baud": lambda: [check_baud(self._needed_config(), self.port, self._reception)],
             "bands": lambda: check_bands(self._needed_config(), self.speed_kmh),
             "disk": lambda: check_disk(
                 self.log, self._config.storage if self._config else StorageSettings(), self.root
@@ -82,16 +81,18 @@ class Examination:
         if self.port is None:
             yield list_candidates(self.root)
             return
-        yield (access := check_access(self.port, self.root))
+        access = check_access(self.port, self.root)
+        yield access
         if access.verdict == "failed":
             return
         if held := check_holders(self.port, self.root):
             yield held
             if held.verdict == "ok":
-                self._deaf_because = "The daemon has the port. `railedge status` shows what it receives."
-        elif has_daemon(self.log):
+                self._why_not_listen = "The daemon has the port. `railedge status` shows what it receives."
+            return
+        self._why_not_listen = None
+        if has_daemon(self.log):
             yield Finding("warning", f"A daemon writes {self.log}, but is not seen to read this port.", "Check --port.")
-        self._deaf_because = self._deaf_because if held else None
 
     def _check_gnss(self) -> Iterator[Finding]:
         if self._config is None or self._config.position.source != "gnss":
@@ -101,16 +102,17 @@ class Examination:
             yield Finding("failed" if self.port else "warning", found, "Set position.gnss_port.")
             return
         port = Path(self._config.position.gnss_port)
-        yield (access := check_access(port, self.root))
+        access = check_access(port, self.root)
+        yield access
         if access.verdict != "failed" and (held := check_holders(port, self.root)):
             yield held
 
     def _check_feed(self) -> Iterator[Finding]:
         config = self._needed_config()
-        if self._deaf_because or self.port is None:
-            raise _Skipped(self._deaf_because)
-        self._heard = listen(self.port, config, self.seconds)
-        yield from check_feed(self._heard, self.port, config)
+        if self._why_not_listen or self.port is None:
+            raise _Skipped(self._why_not_listen)
+        self._reception = listen(self.port, config, self.seconds)
+        yield from check_feed(self._reception, self.port, config)
 
     def _check_bundle(self) -> Iterator[Finding]:
         if self.bundle_path is None:
@@ -135,8 +137,8 @@ def _guarded(check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
     except _Skipped as reason:
         yield Finding("skipped", str(reason))
     except RailedgeError as error:  # the daemon would stop with the same words, which end in the remedy
-        cause, stop, remedy = str(error).rpartition(". ")
-        yield Finding("failed", f"{cause}.", remedy) if stop else Finding("failed", remedy, "Correct that.")
+        cause, _, remedy = str(error).rpartition(". ")
+        yield Finding("failed", f"{cause}.", remedy) if cause else Finding("failed", str(error), "Correct that.")
     except OSError as error:
         yield Finding("failed", str(error), "Check that path, and this user's permissions.")
     except Exception as error:

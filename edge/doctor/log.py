@@ -4,7 +4,7 @@ import os
 from contextlib import closing
 from pathlib import Path
 
-from railedge.edge.doctor.findings import Finding
+from railedge.edge.doctor import Finding
 from railedge.edge.log.damage import find_damage
 from railedge.edge.log.database import DatabaseError
 from railedge.edge.log.formats import LOG

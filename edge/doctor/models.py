@@ -7,7 +7,7 @@ from pathlib import Path
 
 from railedge.edge.calibration.calibration_file import load_calibration
 from railedge.edge.config import Config
-from railedge.edge.doctor.findings import Finding
+from railedge.edge.doctor import Finding
 from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.runtimes.bundle import Bundle
 from railedge.edge.runtimes.engine_cache import engine_folder

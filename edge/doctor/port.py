@@ -9,11 +9,12 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from serial.tools import list_ports
 
-from railedge.edge.doctor.findings import Finding
+from railedge.edge.doctor import Finding
 
 
 def read_text(path: Path) -> str:
@@ -61,9 +62,8 @@ def is_pseudo(port: Path) -> bool:
 def list_candidates(root: Path) -> Finding:
     stable = {str(link.resolve()): str(link) for link in (root / "dev/serial/by-id").glob("*")}
     names = [f"{stable.get(each.device, each.device)} ({each.description})" for each in sorted(list_ports.comports())]
-    names += [
-        f"{path} (the Jetson's own UART)" for path in sorted((root / "dev").glob("ttyTHS*"))
-    ]  # unknown to pyserial
+    jetson_uarts = sorted((root / "dev").glob("ttyTHS*"))  # pyserial does not list these
+    names += [f"{path} (the Jetson's own UART)" for path in jetson_uarts]
     if not names:
         return Finding("warning", "This machine has no serial port.", "Plug the sensor in, and give it as --port.")
     listed = ", ".join(names).replace(" (n/a)", "")
@@ -126,6 +126,4 @@ def _holds(process: Process, device: Path) -> bool:
 
 def _is_daemon(process: Process) -> bool:
     words = [Path(word).name for word in process.arguments]
-    return any(
-        word in ("railedge", "railedge.edge") and words[at + 1 : at + 2] == ["run"] for at, word in enumerate(words)
-    )
+    return any(word in ("railedge", "railedge.edge") and following == "run" for word, following in pairwise(words))

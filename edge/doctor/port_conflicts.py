@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from railedge.edge.doctor.findings import Finding
+from railedge.edge.doctor import Finding
 from railedge.edge.doctor.port import is_pseudo, processes, read_text
 
 _DRIVERS = {

@@ -92,17 +92,19 @@ def write_service(config: Path, port: Path, log: Path, models: Path | None, user
         logger.warning(f"There is no bundle at {service.models} yet, and the service will not start without it.")
     folders = " and ".join(map(str, service.written_folders))
     logger.info(f"The service will run as {service.user}, who must be able to write in {folders}. To install it:")
-    return "\n".join(shlex.join(["sudo", *command]) for command in _installing(service, unit_path, rule_path))
+    return "\n".join(shlex.join(["sudo", *command]) for command in _install_commands(service, unit_path, rule_path))
 
 
-def _installing(service: Service, unit_path: Path, rule_path: Path) -> list[list[str]]:
+def _install_commands(service: Service, unit_path: Path, rule_path: Path) -> list[list[str]]:
     user = service.user
-    new_user = [["useradd", "--system", "--shell", "/usr/sbin/nologin", user]] if user_id(user) is None else []
-    new_folder = [] if service.log.parent.exists() else [["install", "-d", "-o", user, str(service.log.parent)]]
+    commands = []
+    if _user_id(user) is None:
+        commands.append(["useradd", "--system", "--shell", "/usr/sbin/nologin", user])
+    if not service.log.parent.exists():
+        commands.append(["install", "-d", "-o", user, str(service.log.parent)])
     return [
-        *new_user,
-        *new_folder,
-        ["usermod", "-aG", ",".join(device_groups()), user],  # for the doctor, which runs outside the unit
+        *commands,
+        ["usermod", "-aG", ",".join(_device_groups()), user],  # for the doctor, which runs outside the unit
         ["install", "-m", "644", str(rule_path), "/etc/udev/rules.d/"],
         ["udevadm", "control", "--reload"],
         ["udevadm", "trigger", "--settle", "--subsystem-match=tty"],
@@ -115,11 +117,11 @@ def _installing(service: Service, unit_path: Path, rule_path: Path) -> list[list
 
 
 def _absolute(path: Path) -> Path:
-    """A link is kept as it is: it may be a port's stable name, or point at the bundle of the day."""
+    """A link is kept as it is: it may be a port's stable name, or point at the current bundle."""
     return path.resolve() if ".." in path.parts else path.absolute()
 
 
-def user_id(name: str) -> int | None:
+def _user_id(name: str) -> int | None:
     try:
         return pwd.getpwnam(name).pw_uid
     except KeyError:
@@ -127,18 +129,18 @@ def user_id(name: str) -> int | None:
 
 
 def choose_user(name: str | None) -> str:
-    """By default whoever asks, even through sudo. Root gets a user made for the purpose."""
+    """By default, the user who runs this command, even through sudo. Instead of root, a new user is made."""
     if name is None:
         name = pwd.getpwuid(os.getuid()).pw_name if os.getuid() else os.environ.get("SUDO_USER", _OWN_USER)
-        name = _OWN_USER if user_id(name) == 0 else name
+        name = _OWN_USER if _user_id(name) == 0 else name
     if not _USER_NAME.fullmatch(name):
         raise RailedgeError(f"{name!r} is not a user name that systemd takes. Give --user a plain one.")
-    if user_id(name) == 0:
+    if _user_id(name) == 0:
         raise RailedgeError("the service must not run as root. Give --user an ordinary user.")
     return name
 
 
-def device_groups() -> list[str]:
+def _device_groups() -> list[str]:
     """A unit that names a missing group does not start, and not every system has render."""
     return ["dialout", "video", *(group.gr_name for group in grp.getgrall() if group.gr_name == "render")]
 
@@ -151,10 +153,10 @@ def make_unit(service: Service) -> str:
     # systemd refuses these characters in a program's own path, and takes them in an argument.
     launcher = ["/usr/bin/env"] if set(sys.executable) & set("\"'\\") else []
     needed = [Path(sys.executable).parent, service.config, *service.written_folders]
-    return fill(
+    return _fill_template(
         UNIT_NAME,
         user=service.user,
-        groups=" ".join(device_groups()),
+        groups=" ".join(_device_groups()),
         mounts=_quoted(dict.fromkeys([*needed, *(path.resolve() for path in needed)])),
         compile_step=compile_step,
         run=_quoted([*launcher, *RAILEDGE, "run", "--wait-for-port", *service.options]),
@@ -182,11 +184,11 @@ def make_rule(port: Path, plugged_in: Sequence[ListPortInfo]) -> Rule:
     if usb:
         match, notice = _usb_match(usb, plugged_in)
         # ttyUSB0 may come back as ttyUSB1.
-        return Rule(fill(RULE_NAME, match=match), port if is_stable else STABLE_PORT, notice)
+        return Rule(_fill_template(RULE_NAME, match=match), port if is_stable else STABLE_PORT, notice)
     if _ON_BOARD.fullmatch(device):
-        return Rule(fill(RULE_NAME, match=f'KERNEL=="{Path(device).name}"'), port)
+        return Rule(_fill_template(RULE_NAME, match=f'KERNEL=="{Path(device).name}"'), port)
     if is_stable and _PLAIN.fullmatch(str(port)):
-        return Rule(fill(RULE_NAME, match=f'SYMLINK=="{port.relative_to("/dev")}"'), port)
+        return Rule(_fill_template(RULE_NAME, match=f'SYMLINK=="{port.relative_to("/dev")}"'), port)
     if port == STABLE_PORT:
         raise RailedgeError(f"{port} is the name that the rule gives, and is not there now. Give the port's own name.")
     notice = (
@@ -198,7 +200,8 @@ def make_rule(port: Path, plugged_in: Sequence[ListPortInfo]) -> Rule:
 
 def _usb_match(usb: ListPortInfo, plugged_in: Sequence[ListPortInfo]) -> tuple[str, str | None]:
     socket, _, interface = (usb.location or "").partition(":")
-    keys, notice = [f'ATTRS{{idVendor}}=="{usb.vid:04x}"', f'ATTRS{{idProduct}}=="{usb.pid:04x}"'], None
+    keys = [f'ATTRS{{idVendor}}=="{usb.vid:04x}"', f'ATTRS{{idProduct}}=="{usb.pid:04x}"']
+    notice = None
     has_twin = any(
         (each.vid, each.pid, each.serial_number) == (usb.vid, usb.pid, usb.serial_number)
         and (each.location or "").partition(":")[0] != socket
@@ -216,6 +219,6 @@ def _usb_match(usb: ListPortInfo, plugged_in: Sequence[ListPortInfo]) -> tuple[s
     return ", ".join(keys), notice
 
 
-def fill(name: str, **values: str) -> str:
+def _fill_template(name: str, **values: str) -> str:
     template = resources.files("railedge.edge.install") / name
     return Template(template.read_text(encoding="utf-8")).substitute(values)

@@ -9,10 +9,10 @@ from railedge.edge.log.car_faults import COMPARABLE, FAULT_OF_PASS
 from railedge.edge.log.database import NEXT_VERSION, Database, Row, from_blob, next_version, to_blob
 from railedge.edge.log.rules import logged_record
 from railedge.edge.log.stale import Subject, Task, make_stale
+from railedge.edge.measurements.features import SIGNATURE_SIZE
 from railedge.edge.measurements.measure import Measurement, Shape
 from railedge.edge.measurements.pass_facts import PassFacts
 from railedge.edge.measurements.roughness.estimate import Roughness
-from railedge.edge.measurements.signature import SIGNATURE_SIZE
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.edge.quality import join_reasons
 from railedge.edge.rig import Rig

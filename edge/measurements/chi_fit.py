@@ -5,9 +5,9 @@ distance is Mahalanobis's, with each component weighted by its share of the vari
 
     d² = Σ weight_j · score_j² / healthy_variance_j
 
-Two things depart from the paper. The weights stand outside the covariance, where they would cancel
-exactly. And a feature counts only as it moves the way that damage moves it, since a distance has no
-sign, and rail that is smoother than the baseline must not read as damaged.
+Two things differ from the paper. The weights are outside the covariance, because inside it they would cancel.
+And a feature counts only when it moves in the direction of damage. A distance has no sign, so rail that is
+smoother than the baseline would otherwise read as damaged.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ from railedge.edge.rig import ANY_CAR, Rig
 from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 
-# Shape and spectral features take impacts for damage, so an unscreened fit uses levels alone.
+# Shape and spectral features mistake impacts for damage, so a fit without screening uses only levels.
 LEVEL_FEATURES = {"mean_absolute": 1, "rms": 1, "root_amplitude": 1}
 ANY_SIDE = "any"
 SPEED_TOLERANCE = 0.1
@@ -31,7 +31,7 @@ _EXPLAINED_VARIANCE = 0.95
 _RUN_SCATTER = 0.115  # 1 dB of gain between runs, which no single baseline run can show
 _FEATURE_SCATTER = 0.03
 _IS_LOGGED = np.array([feature.is_logged for feature in FEATURES])
-_LOG_GAIN = np.array([feature.gain_power * feature.is_logged for feature in FEATURES])
+_LOG_GAIN = np.array([feature.gain_power if feature.is_logged else 0 for feature in FEATURES])
 
 
 class ChiFit(Record):
@@ -97,9 +97,9 @@ def usual_speed_range(speeds_mps: Sequence[float | None]) -> tuple[float, float]
     known = np.sort([speed for speed in speeds_mps if speed])
     if not len(known):
         return None
-    company = np.searchsorted(known, known * (1 + SPEED_TOLERANCE), "right") - np.arange(len(known))
-    first = int(company.argmax())
-    usual = float(np.median(known[first : first + company[first]]))
+    within_tolerance = np.searchsorted(known, known * (1 + SPEED_TOLERANCE), "right") - np.arange(len(known))
+    first = int(within_tolerance.argmax())
+    usual = float(np.median(known[first : first + within_tolerance[first]]))
     return usual * (1 - SPEED_TOLERANCE), usual * (1 + SPEED_TOLERANCE)
 
 

@@ -1,4 +1,8 @@
-"""The 26 features of a pass. Frequencies are in cycles per point."""
+"""What the CHI and the life network read of a pass: its 26 features, and its signature.
+
+The features' frequencies are in cycles per point. The signature has a few natural logarithms for each channel,
+impacts included: of the RMS in each band, the RMS of all bands, the crest factor and the kurtosis.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,10 +10,19 @@ from typing import NamedTuple
 import numpy as np
 import pywt
 
+from railedge.edge.measurements.spectrum import BIN_EDGES, power_between
+from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
 _TINY = 1e-30
 _WAVELET = pywt.Wavelet("db4")
+
+
+BANDS = 16
+SIGNATURE_SIZE = BANDS + 3
+_BINS = slice(2, 2 + 5 * BANDS)  # from 1,000 mm down to 10 mm
+_EDGES_PER_M = BIN_EDGES[_BINS.start :: 5]
+_FLOOR = 1e-6  # of a channel's power, so that the logarithm of an empty band does not jump about
 
 
 class Feature(NamedTuple):
@@ -81,7 +94,8 @@ def _in_frequency(power: Array) -> list[float]:
 
 
 def _in_wavelets(signal: Array) -> list[float]:
-    rest, energies = signal, np.empty(5)
+    rest = signal
+    energies = np.empty(5)
     for level in (4, 3, 2, 1):
         rest, detail = pywt.dwt(rest, _WAVELET, "periodization")
         energies[level] = detail @ detail
@@ -92,3 +106,25 @@ def _in_wavelets(signal: Array) -> list[float]:
 
 def _entropy(shares: Array) -> float:
     return -float(shares @ np.log(shares + _TINY))
+
+
+def signature_of(waveform: Array, power: Array, layout: PassLayout) -> Array:
+    """Bands are equal in octaves along a line, and in hertz at a fixed site."""
+    edges = _EDGES_PER_M * layout.length_m if layout.spacing_mm else np.linspace(0, layout.points / 2, BANDS + 1)
+    bands = np.array([power_between(channel, edges[:-1], edges[1:]) for channel in power])
+    squares = np.square(waveform, dtype=np.float64)
+    mean_square = squares.mean(axis=1) + _TINY
+    signature = np.empty((len(waveform), SIGNATURE_SIZE), np.float32)
+    total = bands.sum(axis=1, keepdims=True) + _TINY
+    signature[:, : BANDS + 1] = 0.5 * np.log(np.hstack([bands + _FLOOR * total, total]))
+    signature[:, -2] = 0.5 * np.log(squares.max(axis=1) / mean_square + _TINY)
+    signature[:, -1] = np.log(np.einsum("ij,ij->i", squares, squares) / layout.points / mean_square**2 + _TINY)
+    return signature
+
+
+def rescale(signature: Array, vertical: list[int], power_by_bin: Array) -> Array:
+    """The signature that the pass would have if its vertical channels had this spectrum. A missing band is 0."""
+    bands = np.exp(2 * signature[:, :BANDS].astype(np.float64))
+    bands *= power_by_bin[_BINS].reshape(BANDS, -1).sum(axis=1) / bands[vertical].mean(axis=0)
+    bands = np.hstack([bands, bands.sum(axis=1, keepdims=True)])
+    return np.hstack([0.5 * np.log(np.where(bands > 0, bands, 1)), signature[:, -2:]], dtype=np.float32)

@@ -6,15 +6,14 @@ import numpy as np
 from scipy import fft
 
 from railedge.edge.measurements import spectrum
-from railedge.edge.measurements.features import extract_features
+from railedge.edge.measurements.features import extract_features, signature_of
 from railedge.edge.measurements.rail_signal import rail_lines, sustained_bursts
-from railedge.edge.measurements.signature import sign
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
 _FEWEST_CYCLES = 4.0
 
-# The textbook 1.5 would cut bursts of real corrugation.
+# For outliers. The usual 1.5 would cut bursts of real corrugation.
 FENCE_IQRS = 3.0
 
 
@@ -39,8 +38,9 @@ def measure(
     waveform: Array, layout: PassLayout, ground_speed_mps: float | None
 ) -> tuple[Measurement, tuple[Array, float] | None]:
     """Also gives the rail's spectral lines, which are too many to log, for the roughness."""
-    signal, power = fuse(waveform[layout.vertical]), spectrum.power_spectrum(waveform)
-    signature = sign(waveform, power, layout)
+    signal = fuse(waveform[layout.vertical])
+    power = spectrum.power_spectrum(waveform)
+    signature = signature_of(waveform, power, layout)
     if not ground_speed_mps:
         shape = describe_shape(signal, _FEWEST_CYCLES, layout.points / spectrum.SAMPLES_PER_WAVE, None)
         return Measurement(shape, signature, None, None), None
@@ -70,14 +70,14 @@ def describe_shape(signal: Array, lowest: float, highest: float, length_m: float
 
 
 def _keep_lines(signal: Array, lowest: float, highest: float) -> Array:
-    """Drops the sway of the car, and the sensor's untrusted top end."""
+    """Removes the sway of the car, and the highest frequencies, where the sensor is not trusted."""
     lines = fft.rfft(signal)
     lines[: int(lowest)] = lines[int(highest) + 1 :] = 0
     return np.asarray(fft.irfft(lines, len(signal)))
 
 
 def fuse(channels: Array) -> Array:
-    """Channel × point, with no offset, to one signal.
+    """Channel × point, with no offset, to one signal. As in the corrugation paper, the weights are the kurtoses.
 
     Each channel is scaled to unit spread, so that none dominates by its gain. The level that this
     removes is the very thing being measured, so the channels' geometric mean level is put back.

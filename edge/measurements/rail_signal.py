@@ -1,7 +1,7 @@
 """A pass without its joints and welds, as spectral lines that a response can turn into roughness.
 
-Cutting a signal spreads the power of its strong waves over its weak ones. In acceleration the long
-waves are the weak ones and in displacement the short, so impacts are cut from the velocity.
+Cutting a signal leaks the power of its strong waves into its weak ones. In acceleration the long waves are weak,
+and in displacement the short ones are. So impacts are cut from the velocity, which lies between the two.
 """
 
 from functools import lru_cache
@@ -29,12 +29,12 @@ def rail_lines(signal: Array, spacing_m: float, *, with_impacts: bool = False) -
     lines = fft.rfft(signal * window)
     if with_impacts or (mask := _impact_mask(signal, spacing_m)) is None:
         return lines, _mean_square(window)
-    integrator, differentiator = _calculus(points, spacing_m)
+    integrator, differentiator = _integrator_and_differentiator(points, spacing_m)
     return fft.rfft(fft.irfft(lines * integrator, points) * mask) * differentiator, _mean_square(window * mask)
 
 
 @lru_cache(maxsize=4)
-def _calculus(points: int, spacing_m: float) -> tuple[Array, Array]:
+def _integrator_and_differentiator(points: int, spacing_m: float) -> tuple[Array, Array]:
     wavenumbers = fft.rfftfreq(points, spacing_m)
     integrator = np.minimum(wavenumbers / _LOWEST_PER_M, 1) ** 4 / np.maximum(wavenumbers, _LOWEST_PER_M)
     return (integrator * -1j).astype(np.complex64), (wavenumbers * 1j).astype(np.complex64)
@@ -47,10 +47,10 @@ def _mean_square(values: Array) -> float:
 def sustained_bursts(signal: Array, spacing_m: float) -> Array | None:
     """Where the signal stays far above the rest of its pass for 2 m or more. A box plot would cut such a patch."""
     size, energy = _block_energy(signal, spacing_m)
-    bar = _BURST_RATIO * median(energy)
-    if (energy > bar).sum() <= _CONTEXT_BLOCKS // 2:
+    threshold = _BURST_RATIO * median(energy)
+    if (energy > threshold).sum() <= _CONTEXT_BLOCKS // 2:
         return None
-    is_burst = moving_median(energy, _CONTEXT_BLOCKS) > bar
+    is_burst = moving_median(energy, _CONTEXT_BLOCKS) > threshold
     return np.asarray(is_burst[np.minimum(np.arange(len(signal)) // size, len(energy) - 1)])
 
 
@@ -76,7 +76,6 @@ def _impact_mask(signal: Array, spacing_m: float) -> Array | None:
     struck = ringing & (np.bincount(runs, ratio >= _IMPACT_RATIO)[runs] > 0)
     clear = np.convolve(struck, np.ones(5))[2:-2] == 0
     edged = np.concatenate((clear[:1], clear, clear[-1:]))
-    ramps = np.interp(
-        np.arange(len(signal)) / size - 0.5, np.arange(len(clear)), np.convolve(edged, [0.25, 0.5, 0.25], "valid")
-    )
+    smoothed = np.convolve(edged, [0.25, 0.5, 0.25], "valid")
+    ramps = np.interp(np.arange(len(signal)) / size - 0.5, np.arange(len(clear)), smoothed)
     return np.asarray(np.square(np.sin(ramps.astype(np.float32) * np.float32(np.pi / 2))))

@@ -22,9 +22,10 @@ BIN_EDGES[[23, 63]] = 1000 / 300, 1000 / 30
 BIN_CENTRES = np.sqrt(BIN_EDGES[:-1] * BIN_EDGES[1:])
 BAND_BINS = np.array([(1000 / long < BIN_CENTRES) & (1000 / short > BIN_CENTRES) for short, long in BANDS_MM.values()])
 
+# Curves in dB by third-octave wavelength, from the CNOSSOS-EU railway tables.
 _WAVELENGTHS_MM = (10, 12.5, 16, 20, 25, 31.5, 40, 50, 63, 80, 100, 125, 160, 200, 250, 315, 400)
 _ISO_3095_DB = (-8, -7.4, -6.8, -6.2, -5.6, -5, -3.2, -1.1, 0.9, 2.9, 4.9, 7, 9, 11, 13, 15, 17.1)
-# For a 920 mm wheel under 50 kN.
+# The contact filter of a 920 mm wheel under 50 kN.
 _CONTACT_DB = (-17.7, -16.8, -12, -8, -5.3, -3.5, -1.3, -1.1, -0.6, -0.3, -0.1, -0.1, 0, 0, 0, 0, 0)
 
 
@@ -35,13 +36,13 @@ class Peak(NamedTuple):
 
 @lru_cache(maxsize=8)
 def end_taper(points: int, share: float) -> Array:
-    """Flat but for a share of the length at each end, so that damage anywhere in the segment counts alike."""
+    """A window that is flat except at each end, so that damage counts the same anywhere in the segment."""
     ramp = np.clip(np.minimum(np.arange(points), np.arange(points)[::-1]) / (share * points), 0, 1)
     return np.square(np.sin(np.pi / 2 * ramp)).astype(np.float32)
 
 
 def top_speed_kmh(rate_hz: float, wavelength_mm: float) -> float:
-    """Up to which that sample rate resolves that wave."""
+    """The highest speed at which this sample rate resolves this wavelength."""
     return 3.6 * (rate_hz / SAMPLES_PER_WAVE) * wavelength_mm / 1000
 
 
@@ -53,9 +54,8 @@ def power_spectrum(signal: Array) -> Array:
 
 def line_power(lines: Array, points: int, kept: float = 1.0) -> Array:
     """`kept` is the share of the signal's power that its window left."""
-    return np.asarray(
-        np.multiply(np.square(lines.real) + np.square(lines.imag), 2 / points**2 / kept, dtype=np.float64)
-    )
+    squares = np.square(lines.real) + np.square(lines.imag)
+    return np.asarray(np.multiply(squares, 2 / points**2 / kept, dtype=np.float64))
 
 
 def bin_power(power: Array, length_m: float, highest_per_m: float) -> Array:

@@ -1,18 +1,18 @@
 """Splitting positioned samples wherever a sensor passes from one segment into another."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from railedge.edge.position.samples import Samples
+from railedge.firmware_bridge.blocks import runs_of
 
 _EDGE_SAMPLES = 8
 
 
 @dataclass(frozen=True)
 class Crossing:
-    """An unbroken stay in one segment."""
+    """The consecutive samples that lie in one segment."""
 
     number: int  # the segment starts at number × its length
     samples: Samples  # only both ends, when it is overlong
@@ -26,7 +26,7 @@ class Crossing:
 
     @property
     def span_m(self) -> float:
-        """Over its ends and the samples beside them. Next to nothing for a car that stands on a boundary."""
+        """The distance over its ends and the samples beside them. It is near 0 for a car that stands on a boundary."""
         beside_m = [each.position_m[0] for each in (self.before, self.after) if each is not None]
         ends_m = [self.samples.position_m[0], self.samples.position_m[-1], *beside_m]
         return float(max(ends_m) - min(ends_m))
@@ -36,7 +36,7 @@ class Crossing:
         position_m = self.samples.position_m
         if len(position_m) < 2 * _EDGE_SAMPLES:
             return 0, 0
-        entry_m, exit_m = (low_m, high_m)[:: self.direction]
+        entry_m, exit_m = (low_m, high_m) if self.direction > 0 else (high_m, low_m)
         reached = leapt = 0
         for boundary_m, edge_m, neighbour in (
             (entry_m, position_m[:_EDGE_SAMPLES], self.before),
@@ -62,9 +62,8 @@ class CrossingSplitter:
         if not len(samples):
             return []
         numbers = np.floor((samples.position_m + self._offset_m) / self._segment_m)
-        cuts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(samples)]
         crossings = []
-        for start, stop in pairwise(cuts):
+        for start, stop in runs_of(numbers):
             if int(numbers[start]) != self._number:
                 crossings += self.finish(after=samples[start : start + 1])
                 self._number = int(numbers[start])
@@ -76,7 +75,9 @@ class CrossingSplitter:
             return []
         samples = Samples.join(self._parts)
         crossing = Crossing(self._number, samples, self._count > self._longest, self._before, after)
-        self._number, self._parts, self._count = None, [], 0
+        self._number = None
+        self._parts = []
+        self._count = 0
         if len(samples) > 1:  # a lone sample is a corrupted position
             self._before = samples[-1:]
         return [crossing]

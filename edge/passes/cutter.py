@@ -13,7 +13,8 @@ class PassCutter:
     """The same samples give the same passes, however they were split into blocks."""
 
     def __init__(self, survey: Survey, stream: Stream) -> None:
-        self.stream, self.locator = stream, survey.locator()
+        self.stream = stream
+        self.locator = survey.locator()
         self._next_index: int | None = None
         self._config = survey.config
         self._leg: Leg | None = None
@@ -40,10 +41,8 @@ class PassCutter:
             if self._cutter is None or leg is not self._leg:
                 passes += self._end_leg()
                 is_fixed = self._config.position.source == "fixed"
-                self._leg, self._cutter = (
-                    leg,
-                    FixedCutter(self._config) if is_fixed else MovingCutter(self._config, leg),
-                )
+                self._leg = leg
+                self._cutter = FixedCutter(self._config) if is_fixed else MovingCutter(self._config, leg)
             passes += self._cutter.push(samples)
         return passes
 

@@ -42,26 +42,27 @@ class FixedCutter:
         return []
 
     def _close(self) -> list[Pass]:
-        samples, self._parts = Samples.join(self._parts), []
+        samples = Samples.join(self._parts)
+        self._parts = []
         config = self._config
         is_whole = len(samples) == self._window and not samples.after_noise[1:].any()
         speed_mps = config.position.speed_kmh / 3.6 if config.position.speed_kmh else samples.reported_speed_mps
-        channels, passes = centre_window(samples.accel_ms2), []
+        channels = centre_window(samples.accel_ms2)
+        passes = []
         found = self._check.faults(np.ascontiguousarray(samples.accel_ms2.T)) if is_whole else None
         for side in config.sides:
             own = [number for number, channel in enumerate(config.sensor.channels) if channel.rail == side]
             faults = tuple(dict.fromkeys(filter(None, (found[at] for at in own)))) if found else (quality.GAP,)
-            passes.append(
-                Pass(
-                    segment=Segment(config.track.line, side, 0.0, config.track.segment_m),
-                    side=side,
-                    first_index=int(samples.index[0]) // self._window * self._window,
-                    direction=0,
-                    speed_mps=speed_mps,
-                    ground_speed_mps=speed_mps or None,
-                    arrived_ns=samples.last_arrived_ns,
-                    faults=faults,
-                    waveform=None if faults else channels[own],
-                )
+            rail_pass = Pass(
+                segment=Segment(config.track.line, side, 0.0, config.track.segment_m),
+                side=side,
+                first_index=int(samples.index[0]) // self._window * self._window,
+                direction=0,
+                speed_mps=speed_mps,
+                ground_speed_mps=speed_mps or None,
+                arrived_ns=samples.last_arrived_ns,
+                faults=faults,
+                waveform=None if faults else channels[own],
             )
+            passes.append(rail_pass)
         return passes

@@ -18,7 +18,7 @@ from railedge.firmware_bridge.settings import Rail
 
 _LARGEST_SPEED_RATIO = 2.0
 _LARGEST_MISFIT = 0.04  # of a segment's length
-_STANDING_SPAN = 0.1  # likewise. A parked car's chainage may jitter across a boundary by this much
+_STANDING_SPAN = 0.1  # of a segment's length. A parked car's chainage may jitter across a boundary by this much
 _OTHER_RAIL = {"left": "right", "right": "left"}
 
 _NEIGHBOURS = 8
@@ -39,12 +39,13 @@ class _Piece:
 
 
 class MovingCutter:
-    """Sensors at each offset cross a segment at their own time. A pass waits for all of its rail's."""
+    """Sensors along the car cross a segment at different times. A pass waits for all the sensors of its rail."""
 
     def __init__(self, config: Config, leg: Leg) -> None:
         self.inferred_lost = 0
         self._config, self._track, self._rate_hz = config, config.track, config.sensor.rate_hz
-        self._leg, self._check = leg, SensorCheck(config.sensor.channels, self._rate_hz, config.sensor.range_g)
+        self._leg = leg
+        self._check = SensorCheck(config.sensor.channels, self._rate_hz, config.sensor.range_g)
         self._offsets_m = [channel.offset_m * self._leg.facing for channel in config.sensor.channels]
         longest = round(self._track.segment_m / (self._track.min_speed_kmh / 3.6) * self._rate_hz)
         self._splitters = {
@@ -59,16 +60,13 @@ class MovingCutter:
         self._waiting: dict[tuple[Rail, int, int], dict[float, _Piece]] = {}
 
     def push(self, samples: Samples) -> list[Pass]:
-        return self._assemble(
-            [(at_m, each) for at_m, splitter in self._splitters.items() for each in splitter.push(samples)]
-        )
+        return self._assemble({offset_m: splitter.push(samples) for offset_m, splitter in self._splitters.items()})
 
     def finish(self) -> list[Pass]:
-        return self._assemble(
-            [(at_m, last) for at_m, splitter in self._splitters.items() for last in splitter.finish()]
-        )
+        return self._assemble({offset_m: splitter.finish() for offset_m, splitter in self._splitters.items()})
 
-    def _assemble(self, crossings: list[tuple[float, Crossing]]) -> list[Pass]:
+    def _assemble(self, by_offset: dict[float, list[Crossing]]) -> list[Pass]:
+        crossings = [(offset_m, crossing) for offset_m, own in by_offset.items() for crossing in own]
         passes = []
         for offset_m, crossing in sorted(crossings, key=lambda pair: pair[1].samples.index[-1]):
             if (piece := self._cut(offset_m, crossing)) is None:
@@ -80,11 +78,9 @@ class MovingCutter:
                     self._waiting.setdefault(key, {})[offset_m] = piece
                     if len(self._waiting[key]) == len(needed):
                         passes.append(self._pass(side, self._waiting.pop(key), piece))
-            self._waiting = {
-                key: pieces
-                for key, pieces in self._waiting.items()
-                if abs(key[1] - crossing.number) <= self._reach and key[2] == crossing.direction
-            }
+            for side, number, direction in list(self._waiting):  # forget the passes that can no longer be completed
+                if abs(number - crossing.number) > self._reach or direction != crossing.direction:
+                    del self._waiting[side, number, direction]
         return passes
 
     def _cut(self, offset_m: float, crossing: Crossing) -> _Piece | None:
@@ -117,16 +113,17 @@ class MovingCutter:
 
     def _has_hole(self, crossing: Crossing, *, count: bool) -> bool:
         samples = crossing.samples
-        has_hole, lost = find_holes(samples.reported, samples.after_noise, self._rate_hz)
+        has_hole, lost = _find_holes(samples.reported, samples.after_noise, self._rate_hz)
         if count and crossing.before is not None and len(samples) > 1:
             # The step into the segment belongs to no pass, but what it lost is still counted.
             entry = Samples.join([crossing.before, samples[:64]])
-            if with_step := find_holes(entry.reported, entry.after_noise, self._rate_hz)[1]:
-                lost += max(0, with_step - find_holes(entry.reported[1:], entry.after_noise[1:], self._rate_hz)[1])
+            if with_step := _find_holes(entry.reported, entry.after_noise, self._rate_hz)[1]:
+                lost += max(0, with_step - _find_holes(entry.reported[1:], entry.after_noise[1:], self._rate_hz)[1])
         # What the samples' numbers show to be lost is counted already.
         before = samples.index[0] - 1 if crossing.before is None else crossing.before.index[0]
         numbered = int(samples.index[-1] - before) - len(samples)
-        self.inferred_lost += max(0, lost - numbered) * count
+        if count:
+            self.inferred_lost += max(0, lost - numbered)
         # Without a position of its own, a feed cannot show that unreadable input hid nothing.
         is_unproven = not self._config.position_column and bool(samples.after_noise[1:].any())
         return has_hole or is_unproven or not samples.is_unbroken
@@ -160,11 +157,11 @@ class MovingCutter:
         )
 
 
-def find_holes(reported: Array, after_noise: Array, rate_hz: float) -> tuple[bool, int]:
-    """Whether anything may be missing, and a lower bound on how many samples.
+def _find_holes(reported: Array, after_noise: Array, rate_hz: float) -> tuple[bool, int]:
+    """Whether samples may be missing, and at least how many, from the position of a feed that has no counter.
 
-    A hole is a step well beyond its neighbours and the chainage's rounding. Unreadable input is
-    taken for a hole unless the chainage is fine enough to show that nothing was lost there.
+    A hole is a step that is much larger than its neighbours and than the chainage's rounding. Unreadable input
+    counts as a hole, unless the chainage is fine enough to show that nothing was lost there.
     """
     steps = np.diff(reported)
     moved = np.flatnonzero(steps)

@@ -15,8 +15,7 @@ from railedge.firmware_bridge.captures.notes import notes_of
 from railedge.firmware_bridge.captures.reader import Capture, open_recordings
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.times import format_time
-from railedge.firmware_bridge.gnss.fix_files import read_fixes
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.gnss import Fix, read_fixes
 from railedge.firmware_bridge.recordings.recording import Recording
 
 

@@ -1,4 +1,4 @@
-"""Which fixes can be believed. A receiver's own status cannot say: some call a drifting guess exact."""
+"""Which GNSS fixes can be trusted. A receiver's own status is not enough: some call a drifting guess exact."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from railedge.edge.position.route import Route, earth_xyz
 from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.gnss import Fix
 
 LONGEST_INTERVAL_S = 2.5
 _FIX_NOISE_M = 3.0
@@ -19,30 +19,33 @@ _PROVING_M = 60.0
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """A fix that follows from the ones before it as a train would move."""
+class TrackedFix:
+    """A fix that a train could have reached from the fixes before it."""
 
     index: float  # of the sample
     chainage_m: float
     offset_m: float
     is_on_line: bool
-    is_sustained: bool  # its unbroken run of fixes is long, unlike a receiver's guesses in a tunnel
-    is_proven: bool  # that run has also kept to the line, so the fix can stand alone
+    is_sustained: bool  # it ends a long unbroken run of fixes, unlike a receiver's guesses in a tunnel
+    is_proven: bool  # that run has also followed the line, so the fix needs no other support
 
 
-class FixScreen:
+class FixFilter:
     def __init__(self, route: Route, widest_offset_m: float) -> None:
         self._route, self._widest_m = route, widest_offset_m
+        self._start_run()
+
+    def _start_run(self) -> None:
         self._recent: deque[tuple[float, Array]] = deque(maxlen=2)
-        self._in_a_row, self._run_m = 0, 0.0
-        self._joined_m: float | None = None
+        self._in_a_row = 0
+        self._run_m = 0.0
+        self._joined_m: float | None = None  # the chainage at which the run joined the line
         self._is_proven = False
 
-    def screen(self, index: float, fix: Fix) -> Sighting | None:
+    def accept(self, index: float, fix: Fix) -> TrackedFix | None:
         point = earth_xyz(fix.latitude, fix.longitude)
         if not self._follows(fix.time_s, point):
-            self._recent.clear()
-            self._in_a_row, self._run_m, self._joined_m, self._is_proven = 0, 0.0, None, False
+            self._start_run()
         if self._recent:
             self._run_m += float(np.linalg.norm(point - self._recent[-1][1]))
         self._recent.append((fix.time_s, point))
@@ -56,9 +59,8 @@ class FixScreen:
             self._is_proven |= abs(chainage_m - self._joined_m) >= _PROVING_M
         if self._in_a_row < _FEWEST_FIXES:
             return None
-        return Sighting(
-            index, chainage_m, offset_m, offset_m <= self._widest_m, self._run_m >= _PROVING_M, self._is_proven
-        )
+        is_on_line = offset_m <= self._widest_m
+        return TrackedFix(index, chainage_m, offset_m, is_on_line, self._run_m >= _PROVING_M, self._is_proven)
 
     def _follows(self, time_s: float, point: Array) -> bool:
         if not self._recent:

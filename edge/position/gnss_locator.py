@@ -1,15 +1,15 @@
-"""Position from fixes alone. With nothing to bridge a tunnel or a jump, those give no passes."""
+"""Position from GNSS fixes alone. There are no passes in a tunnel, or where the fixes jump."""
 
 from collections import deque
 
 import numpy as np
 
 from railedge.edge.config import Config
-from railedge.edge.position.fix_filter import LONGEST_INTERVAL_S, FixScreen, Sighting
+from railedge.edge.position.fix_filter import LONGEST_INTERVAL_S, FixFilter, TrackedFix
 from railedge.edge.position.locator import Leg, Located, Locator
 from railedge.edge.position.route import Route
 from railedge.edge.position.samples import Samples
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.gnss import Fix
 
 
 class GnssLocator(Locator):
@@ -17,12 +17,12 @@ class GnssLocator(Locator):
 
     def __init__(self, config: Config, route: Route) -> None:
         super().__init__(config)
-        self._screen = FixScreen(route, config.position.widest_offset_m)
+        self._filter = FixFilter(route, config.position.widest_offset_m)
         self._antenna_m = config.position.antenna_offset_m
         self._longest_wait = 2 * LONGEST_INTERVAL_S * config.sensor.rate_hz
         self._fixes: deque[tuple[float, Fix]] = deque()
         self._held: list[Samples] = []
-        self._last: Sighting | None = None
+        self._last: TrackedFix | None = None
 
     def add_fix(self, index: float, fix: Fix, *, is_by_clock: bool = False) -> None:
         self._fixes.append((index, fix))
@@ -42,13 +42,14 @@ class GnssLocator(Locator):
         located = []
         while self._fixes and self._fixes[0][0] <= newest:
             index, fix = self._fixes.popleft()
-            sighting = self._screen.screen(index, fix)
-            before, self._last = self._last, sighting if sighting and sighting.is_proven else None
+            tracked = self._filter.accept(index, fix)
+            before = self._last
+            self._last = tracked if tracked and tracked.is_proven else None
             self.latest_m = self._last.chainage_m if self._last else None
             due = self._take_before(index)
             if before and self._last and due:
-                known = (before, self._last)
-                chainage_m = np.interp(due.index, [s.index for s in known], [s.chainage_m for s in known])
+                after = self._last
+                chainage_m = np.interp(due.index, [before.index, after.index], [before.chainage_m, after.chainage_m])
                 due.position_m[:] = due.odometer_m[:] = chainage_m - self.leg.facing * self._antenna_m
                 due.reported[:] = due.index  # only the samples' own numbers can show a hole
                 located.append((self.leg, due))

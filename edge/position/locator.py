@@ -1,4 +1,4 @@
-"""What every source of position has in common, and the plainest of them: a column of chainage."""
+"""What every source of position has in common, and the simplest source: a column of chainage."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from railedge.edge.config import Config
 from railedge.edge.position.odometer import MAX_SPEED_MPS, StepInterpolator
 from railedge.edge.position.samples import Samples
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.gnss import Fix
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Locator:
         self.latest_m: float | None = None  # the chainage of the latest sample, while it is trusted
 
     def resume(self, leg: Leg) -> None:
-        """The line and the facing outlast a restart of the sender."""
+        """Keeps the line and the facing when the sender restarts."""
         self.leg = leg
 
     def push(self, samples: Samples) -> Located:
@@ -54,7 +54,7 @@ class Locator:
     def add_fix(self, index: float, fix: Fix, *, is_by_clock: bool = False) -> None:
         """Fixes come in order, each with the number of the sample at which it was taken.
 
-        `is_by_clock` says that the number also counts samples that the feed has lost unseen.
+        `is_by_clock` says that the number also counts samples that the feed lost without a trace.
         """
 
     def locate(self, location: Location) -> None:

@@ -14,7 +14,7 @@ from railedge.firmware_bridge.blocks import Array, wrapped
 MAX_SPEED_MPS = 150.0
 _STANDSTILL_S = 1.5
 
-_LONGEST_LEAP_M = 40.0  # over lines that were lost unseen
+_LONGEST_LEAP_M = 40.0  # across lines that were lost without a trace
 _HARMLESS_LEAP_M, _RESTART_M = 2.0, 60.0
 
 
@@ -48,12 +48,14 @@ class StepInterpolator:
         return samples[:done]
 
     def finish(self) -> list[Samples]:
-        held, self._held, self._changed_at = self._held, [], None
+        held = self._held
+        self._held = []
+        self._changed_at = None
         return held
 
 
 class Odometer:
-    """Holds back one sample, since only the next shows whether a leap in the count was a corrupted digit."""
+    """Counts to metres toward the car's front. Each sample waits for the next, which shows if it was corrupted."""
 
     def __init__(self, rate_hz: float, m_per_count: float, counter_bits: int) -> None:
         self._m_per_count, self._modulus = m_per_count, 2.0**counter_bits
@@ -70,10 +72,12 @@ class Odometer:
         samples = Samples.join([*self._held, new])
         counts = samples.reported
         before = np.concatenate(([self._last[1] if self._last else counts[0]], counts[:-1]))
-        away, across = np.abs(self._wrapped(counts - before))[:-1], np.abs(self._wrapped(counts[1:] - before[:-1]))
+        away = np.abs(self._wrapped(counts - before))[:-1]  # from the sample before
+        across = np.abs(self._wrapped(counts[1:] - before[:-1]))  # from the sample before to the sample after
         is_spike = away > 4 * across + self._most_per_sample + 2
-        self._held, due = [samples[-1:]], samples[:-1]
-        return self._unwrap(Samples(due.accel_ms2[~is_spike], due.notes[:, ~is_spike]) if is_spike.any() else due)
+        self._held = [samples[-1:]]
+        due = samples[:-1]
+        return self._unwrap(Samples(due.accel_ms2[~is_spike], due.details[:, ~is_spike]) if is_spike.any() else due)
 
     def finish(self) -> list[Samples | None]:
         held, self._held = self._held, []
@@ -95,16 +99,18 @@ class Odometer:
         return parts
 
     def _unbroken(self, samples: Samples, steps: Array, elapsed: Array) -> int:
-        """How many samples come before the counter was reset, or may have gone right round."""
-        reach, sizes, moved = elapsed * self._most_per_sample + 2, np.abs(steps), np.flatnonzero(steps)
-        # A count that is seldom refreshed moves in large steps, but in like ones.
+        """How many samples come before the counter was reset, or may have wrapped around unnoticed."""
+        reach = elapsed * self._most_per_sample + 2
+        sizes = np.abs(steps)
+        moved = np.flatnonzero(steps)
+        # A count that is seldom updated moves in large steps, but they are of similar size.
         usual = np.zeros(len(steps))
         usual[moved] = np.concatenate(([self._usual_step], steps[moved]))[:-1]
         is_leap = sizes > reach + 3 * np.abs(usual)
         silence_s = np.diff(samples.arrived_ns, prepend=self._arrived_ns) / 1e9
         may_have_wrapped = silence_s * MAX_SPEED_MPS > self._modulus / 2 * self._m_per_count
         broken = is_leap & ((np.abs(samples.reported) <= reach) | may_have_wrapped)
-        # A sender that restarts under way has counted a little before its first line. Lost lines never leap back.
+        # A sender that restarts on the move begins with a small count. Lost lines never make the count go back.
         is_young = np.abs(self._wrapped(samples.reported)) <= _RESTART_M / self._m_per_count
         is_far = is_leap & (sizes > reach + _HARMLESS_LEAP_M / self._m_per_count)
         broken |= is_far & ((is_young & self.may_restart) | (steps * usual < 0))

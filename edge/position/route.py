@@ -52,7 +52,7 @@ class Route:
         return np.asarray(np.degrees(np.column_stack([np.arctan2(y, x), latitude])))
 
     def between(self, from_m: float, to_m: float) -> Array | None:
-        """The same of each vertex of that stretch. None if it lies off the route."""
+        """Longitude and latitude of each vertex of that stretch. None if it lies off the route."""
         from_m, to_m = max(from_m, self.span_m[0]), min(to_m, self.span_m[1])
         inner = slice(np.searchsorted(self._chainage_m, from_m, "right"), np.searchsorted(self._chainage_m, to_m))
         return self.degrees_at(np.array([from_m, *self._chainage_m[inner], to_m])) if from_m < to_m else None
@@ -80,7 +80,7 @@ def load_route(path: Path, line: str, part_names: Sequence[str]) -> Route:
 
 
 def load_named_routes(path: Path, lines: Sequence[str]) -> dict[str, Route]:
-    """Of those lines that the file names."""
+    """The route of each of these lines that the file names."""
     parts = _read_parts(path)
     names = {name for part in parts for name in part.names}
     return {line: _route_of(parts, path, line, ()) for line in lines if line.casefold() in names}
@@ -102,16 +102,18 @@ def _route_of(parts: list[_Part], path: Path, line: str, part_names: Sequence[st
     points: list[Array] = []
     chainage_m: list[Array] = []
     for number, part in enumerate(chosen):
-        turned = _is_turned(part, points[-1] if points else None, chosen[number + 1 : number + 2])
-        own = part.points[::-1] if turned else part.points
+        is_reversed = _is_reversed(part, points[-1] if points else None, chosen[number + 1 : number + 2])
+        own = part.points[::-1] if is_reversed else part.points
         if points and np.linalg.norm(own[0] - points[-1][-1]) > _JOIN_M:
             raise RailedgeError(
                 f"the lines in {path} do not join end to end. List this line's parts in order in position.route_parts."
             )
         along_m = np.concatenate(([0], np.cumsum(np.linalg.norm(np.diff(own, axis=0), axis=1))))
-        start_m, end_m = (part.end_m, part.start_m) if turned else (part.start_m, part.end_m)
-        if start_m is None:
-            start_m = end_m - along_m[-1] if end_m is not None else chainage_m[-1][-1] if points else 0.0
+        start_m, end_m = (part.end_m, part.start_m) if is_reversed else (part.start_m, part.end_m)
+        if start_m is None and end_m is not None:
+            start_m = end_m - along_m[-1]
+        elif start_m is None:
+            start_m = chainage_m[-1][-1] if points else 0.0
         if points and abs(start_m - chainage_m[-1][-1]) > _JOIN_M:
             raise RailedgeError(
                 f"the chainage in {path} breaks from {chainage_m[-1][-1]:.0f} to {start_m:.0f} m. Give each part its "
@@ -127,13 +129,15 @@ def _route_of(parts: list[_Part], path: Path, line: str, part_names: Sequence[st
     return Route(np.concatenate(points), np.concatenate(chainage_m))
 
 
-def _is_turned(part: _Part, before: Array | None, following: list[_Part]) -> bool:
-    """Whether a part was drawn against the order of the parts."""
+def _is_reversed(part: _Part, before: Array | None, following: list[_Part]) -> bool:
+    """Whether a part was drawn in the opposite direction to the order of the parts."""
     ends = part.points[[0, -1]]
     if before is not None:
-        return bool(np.linalg.norm(ends - before[-1], axis=1).argmin())
+        from_first, from_last = np.linalg.norm(ends - before[-1], axis=1)
+        return bool(from_last < from_first)
     if following:
-        return not np.linalg.norm(ends[:, None] - following[0].points[[0, -1]], axis=2).min(axis=1).argmin()
+        from_first, from_last = np.linalg.norm(ends[:, None] - following[0].points[[0, -1]], axis=2).min(axis=1)
+        return bool(from_first <= from_last)
     return False
 
 
@@ -173,8 +177,8 @@ def _joined(pieces: list[_Part]) -> Array:
     """The chainage of a feature runs over all its pieces."""
     points: list[Array] = []
     for number, piece in enumerate(pieces):
-        turned = _is_turned(piece, points[-1] if points else None, pieces[number + 1 : number + 2])
-        points.append(piece.points[::-1] if turned else piece.points)
+        is_reversed = _is_reversed(piece, points[-1] if points else None, pieces[number + 1 : number + 2])
+        points.append(piece.points[::-1] if is_reversed else piece.points)
         if number and np.linalg.norm(points[-1][0] - points[-2][-1]) > _JOIN_M:
             raise ValueError("the pieces of a line that has start_m or end_m do not join end to end")
     return np.concatenate(points)

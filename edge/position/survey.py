@@ -27,11 +27,10 @@ class Survey:
         return cls(config, route, calibrated_diameter_m)
 
     def locator(self) -> Locator:
-        if self.config.position.has_tacho:
+        position = self.config.position
+        if position.has_tacho:
             wheel_error = _CALIBRATED_WHEEL_ERROR if self.calibrated_diameter_m else _NOMINAL_WHEEL_ERROR
-            return TachoLocator(
-                self.config, self.config.position.m_per_count(self.calibrated_diameter_m), wheel_error, self.route
-            )
+            return TachoLocator(self.config, position.m_per_count(self.calibrated_diameter_m), wheel_error, self.route)
         if self.route:
             return GnssLocator(self.config, self.route)
-        return ColumnLocator(self.config) if self.config.position.source == "column" else Locator(self.config)
+        return ColumnLocator(self.config) if position.source == "column" else Locator(self.config)

@@ -1,20 +1,19 @@
-"""Position from a tachometer, corrected four times a second by whatever anchors there are."""
+"""Position from a tachometer, corrected four times a second from GNSS, station stops or the user."""
 
 import math
 from collections import deque
-from itertools import pairwise
 
 import numpy as np
 
 from railedge.edge.config import Config
-from railedge.edge.position.fix_filter import FixScreen
+from railedge.edge.position.fix_filter import FixFilter
 from railedge.edge.position.locator import Leg, Located, Location, Locator
 from railedge.edge.position.navigator import Navigator
 from railedge.edge.position.odometer import Odometer
 from railedge.edge.position.route import Route
 from railedge.edge.position.samples import Samples
-from railedge.firmware_bridge.blocks import Array
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.blocks import Array, runs_of
+from railedge.firmware_bridge.gnss import Fix
 
 _TICKS_PER_S = 4
 _LOST_LINES_M = 0.5
@@ -29,8 +28,9 @@ class TachoLocator(Locator):
         rate_hz = config.sensor.rate_hz
         self._odometer = Odometer(rate_hz, m_per_count, config.position.counter_bits)
         self._navigator = Navigator(config, wheel_error, self.notices.append)
-        self._screen = FixScreen(route, config.position.widest_offset_m) if route else None
-        self._tick_samples, self._tick = math.ceil(rate_hz / _TICKS_PER_S), -1
+        self._filter = FixFilter(route, config.position.widest_offset_m) if route else None
+        self._tick_samples = math.ceil(rate_hz / _TICKS_PER_S)
+        self._tick = -1
         self._readings: deque[tuple[float, float]] = deque(maxlen=_STOP_TICKS + 1)  # index and odometer
         self._fixes: deque[tuple[float, Fix]] = deque()
         self._told: Location | None = None
@@ -44,11 +44,13 @@ class TachoLocator(Locator):
 
     def add_fix(self, index: float, fix: Fix, *, is_by_clock: bool = False) -> None:
         self._fixes.append((index, fix))
-        # A file's fixes go by the lines that it lost, which a break would hide. They also show up a restart.
-        self._fixes_are_by_clock, self._odometer.may_restart = is_by_clock, not is_by_clock
+        # With fixes placed by the clock, a leap counts as lost lines. If it was a restart, the fixes will show that.
+        self._fixes_are_by_clock = is_by_clock
+        self._odometer.may_restart = not is_by_clock
 
     def locate(self, location: Location) -> None:
-        self._told, self._tick = location, -1
+        self._told = location
+        self._tick = -1
 
     def push(self, samples: Samples) -> Located:
         return [located for part in self._odometer.push(samples) for located in self._place(part)]
@@ -63,8 +65,9 @@ class TachoLocator(Locator):
             self._map = None
         if not samples:
             return []
-        ticks, placed = samples.index // self._tick_samples, []
-        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(ticks)) + 1).tolist(), len(samples)]):
+        ticks = samples.index // self._tick_samples
+        placed = []
+        for start, stop in runs_of(ticks):
             part = samples[start:stop]
             if ticks[start] != self._tick:
                 self._tick = int(ticks[start])
@@ -84,17 +87,18 @@ class TachoLocator(Locator):
         self._readings.append((index, odometer_m))
         navigator.advance(odometer_m)
         if self._told:
-            self.leg, self._map = Leg(self._told.line or self.leg.line, self.leg.facing), None
+            self.leg = Leg(self._told.line or self.leg.line, self.leg.facing)
+            self._map = None
             navigator.on_told(self._told.at_m, self._told.facing)
             self._told = None
         indices, readings_m = zip(*self._readings, strict=True)
         if self._fixes_are_by_clock and len(indices) >= 3:
             self._lost_unseen += _lost_in_tick(np.diff(indices[-3:]), np.abs(np.diff(readings_m[-3:])))
-        while self._screen and self._fixes and self._fixes[0][0] - self._lost_unseen <= index:
+        while self._filter and self._fixes and self._fixes[0][0] - self._lost_unseen <= index:
             fix_index, fix = self._fixes.popleft()
-            sighting = self._screen.screen(fix_index - self._lost_unseen, fix)
-            if sighting and sighting.index >= indices[0]:
-                navigator.on_sighting(sighting, float(np.interp(sighting.index, indices, readings_m)))
+            tracked = self._filter.accept(fix_index - self._lost_unseen, fix)
+            if tracked and tracked.index >= indices[0]:
+                navigator.on_fix(tracked, float(np.interp(tracked.index, indices, readings_m)))
         if len(readings_m) > _STOP_TICKS and max(readings_m) - min(readings_m) < _STOP_M:
             navigator.on_stop()
         self._follow(odometer_m, heading)
@@ -104,7 +108,8 @@ class TachoLocator(Locator):
         if known is None:
             if not self._has_told_lost:
                 self.notices.append("Position is unknown until GNSS, station stops, --start-m or `locate` give it.")
-            self._map, self._has_told_lost = None, True
+            self._map = None
+            self._has_told_lost = True
             return
         shown_m = self._map[1] + self._map[2] * (odometer_m - self._map[0]) if self._map else math.inf
         if abs(known.chainage_m - shown_m) > _LARGEST_EASED_M or known.facing != self.leg.facing:
@@ -115,7 +120,7 @@ class TachoLocator(Locator):
 
 
 def _lost_in_tick(samples: Array, moved_m: Array) -> float:
-    """Takes the last two ticks. No train gains half a metre on the tick before, so lines were lost."""
+    """Takes the last two ticks. If the second is half a metre longer, lines were lost: no train speeds up so fast."""
     step_m = float(moved_m[0] / max(samples[0], 1))
     gained_m = float(moved_m[1] - step_m * samples[1])
     return gained_m / step_m if gained_m > _LOST_LINES_M and moved_m[0] > _LOST_LINES_M else 0.0

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from railedge.edge.config import Limits
+from railedge.edge.measurements.features import SIGNATURE_SIZE
 from railedge.edge.measurements.medians import median
 from railedge.edge.measurements.roughness.estimate import Roughness
-from railedge.edge.measurements.signature import SIGNATURE_SIZE
 from railedge.edge.predictions.levels import limit_levels, pass_levels
 from railedge.edge.stored import Floats
 from railedge.firmware_bridge.blocks import Array

@@ -85,7 +85,7 @@ def load_bundle(folder: Path) -> Bundle:
 
 
 def write_bundle(folder: Path, manifest: Manifest, files: dict[str, bytes]) -> None:
-    """The checksums refuse one that was cut short, or that is part old and part new."""
+    """If this is interrupted, the checksums make `load_bundle` refuse the mix of old and new files."""
     folder.mkdir(parents=True, exist_ok=True)
     text = record_bytes(manifest)
     checksum = f"{StoredFile.of(MANIFEST, text).sha256}  {MANIFEST}\n".encode()

@@ -76,12 +76,14 @@ class Buffers:
         return np.array(self.host[name])
 
 
-def describe_device(name: str, major: int, minor: int, multiprocessors: int) -> str:
-    """Every Orin module has the same name and capability, and an engine is built for one size of them."""
+def _describe_device(name: str, major: int, minor: int, multiprocessors: int) -> str:
+    """All Orin modules have the same name and capability, but an engine suits only one count of multiprocessors."""
     return f"{name} (SM {major}.{minor}, {multiprocessors} multiprocessors)"
 
 
 class PyCuda:
+    """pycuda raises an error on failure, except when it releases something: then it only warns."""
+
     def __init__(self) -> None:
         self._driver: Any = importlib.import_module("pycuda.driver")
         # pycuda releases an object with its last reference, so the only one is kept here.
@@ -92,7 +94,7 @@ class PyCuda:
             device = self._driver.Device(0)
             major, minor = device.compute_capability()
             multiprocessors = device.get_attribute(self._driver.device_attribute.MULTIPROCESSOR_COUNT)
-            self.device = describe_device(device.name(), major, minor, multiprocessors)
+            self.device = _describe_device(device.name(), major, minor, multiprocessors)
             self._context = device.retain_primary_context()
 
     def push(self) -> None:
@@ -153,13 +155,15 @@ class PyCuda:
 
 
 class CudaBindings:
+    """NVIDIA's cuda-bindings, where each call returns a status and then its results."""
+
     def __init__(self) -> None:
         self._driver: Any = importlib.import_module("cuda.bindings.driver")
         self._call("cuInit", 0)
         device = self._call("cuDeviceGet", 0)
         name = self._call("cuDeviceGetName", _NAME_BYTES, device).partition(b"\0")[0].decode()
         attributes = (getattr(self._driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{each}") for each in _DESCRIBED)
-        self.device = describe_device(name, *(self._call("cuDeviceGetAttribute", each, device) for each in attributes))
+        self.device = _describe_device(name, *(self._call("cuDeviceGetAttribute", each, device) for each in attributes))
         self._context = self._call("cuDevicePrimaryCtxRetain", device)
 
     def push(self) -> None:

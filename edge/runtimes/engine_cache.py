@@ -1,4 +1,4 @@
-"""Where `compile` leaves its engines and its choice among them, and how the daemon knows that they still hold."""
+"""The engines that `compile` has built and ranked, and the checks that they are still valid."""
 
 import hashlib
 from contextlib import suppress
@@ -38,7 +38,7 @@ def index_path(bundle: Bundle) -> Path:
 
 
 def plan_name(bundle: Bundle, network: str, precision: Precision, gpu: str) -> str:
-    """It holds all that an engine depends on, so a stale one is never taken."""
+    """The name has a hash of all that the engine depends on, so a stale engine is never loaded."""
     key = hashlib.sha256(bundle.graph(network, precision) + f"{gpu} {BUILD_OPTIONS}".encode()).hexdigest()[:16]
     return f"{network}.{precision}.{key}.plan"
 
@@ -68,8 +68,8 @@ def read_plan(bundle: Bundle, network: str, gpu: str, precision: Precision | Non
     raise unusable("damaged")
 
 
-class EngineShelf:
-    """The engines on disk. Each is saved as it passes, and a fault of the device costs none that passed before."""
+class EngineCache:
+    """The engines on disk. Each is saved as soon as it passes, so a later fault of the device does not lose it."""
 
     def __init__(self, bundle: Bundle, gpu: str) -> None:
         self.bundle, self.gpu = bundle, gpu
@@ -89,7 +89,7 @@ class EngineShelf:
         self.engines[network, engine.precision] = plan, engine
         self._write_index()
 
-    def clear_out(self) -> None:
+    def remove_unused(self) -> None:
         self._write_index()
         names = {engine.plan.name for _, engine in self.engines.values()}
         for path in engine_folder(self.bundle).glob("*.plan"):

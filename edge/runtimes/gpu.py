@@ -1,4 +1,4 @@
-"""Finding TensorRT and the CUDA device. Neither is installed on most machines, so both load late."""
+"""Finding TensorRT and the CUDA device. Neither is installed on most machines, so both are imported late."""
 
 import importlib
 import importlib.util
@@ -69,7 +69,7 @@ def find_cuda() -> Cuda:
     raise RuntimeFailure(f"no CUDA device answers ({'; '.join(causes)}). {remedy}")
 
 
-@cache  # kept for good: pycuda leaves a context pushed when it releases it
+@cache  # never released: pycuda leaves a context pushed when it releases it
 def open_cuda(library: str) -> Cuda:
     package, start = LIBRARIES[library]
     if not _is_installed(package):
@@ -86,7 +86,7 @@ def _is_installed(package: str) -> bool:
 
 
 def _probe(library: str) -> None:
-    """With no working driver, a library can crash or hang its process, so another goes first."""
+    """With no working driver, a library can crash or hang its process. So it is first tried in a child process."""
     command = [sys.executable, "-c", _PROBE, library]
     try:
         probe = subprocess.run(command, capture_output=True, errors="replace", timeout=PROBE_TIMEOUT_S, check=False)

@@ -33,7 +33,7 @@ class Networks:
         deadline_ms: float = math.inf,
         precision: Precision | None = None,
     ) -> None:
-        """`precision` holds for each network that has it. With none, each runs in its fastest."""
+        """`precision` is used for each network that has it. By default, each runs in its fastest precision."""
         self.bundle, self._wanted = bundle, precision
         self.fallback_reason: str | None = None
         self.precisions: dict[str, Precision] = {}
@@ -76,7 +76,7 @@ class Networks:
         if not np.isfinite(output).all():
             raise RuntimeFailure("the GPU returned values that are not finite.")
         is_late = 1000 * (time.monotonic() - started_s) > max(self._deadline_ms, self._cpu_ms[network])
-        self._late_runs[network] = (self._late_runs[network] + 1) * is_late
+        self._late_runs[network] = self._late_runs[network] + 1 if is_late else 0
         if self._late_runs[network] >= _LATE_RUNS_IN_A_ROW:
             raise RuntimeFailure(
                 f"the GPU keeps missing the deadline of {self._deadline_ms:g} ms. Something else may be using it."

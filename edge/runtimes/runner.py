@@ -1,4 +1,4 @@
-"""The one interface that every runtime stands behind."""
+"""The interface that every runtime has, and how a runtime is checked and timed."""
 
 import time
 from typing import Protocol
@@ -16,7 +16,7 @@ class RuntimeFailure(RailedgeError):
 
 
 class WrongAnswers(RuntimeFailure):
-    """The fault is in the network as it was built, and not a passing one of the device."""
+    """The network was built wrongly. This is not a temporary fault of the device."""
 
 
 class Runner(Protocol):
@@ -39,7 +39,7 @@ def check_against_reference(runner: Runner, inputs: Array, outputs: Array, toler
 
 
 def latencies_ms(runner: Runner, inputs: Array, runs: int = _TIMED_RUNS) -> Array:
-    """With the copies to and from the device, as the daemon pays them."""
+    """The times include the copies to and from the device, as in the daemon."""
     runner.run(inputs[0])
     ends_ns = [time.perf_counter_ns()]
     for number in range(runs):

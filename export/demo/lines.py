@@ -23,7 +23,7 @@ def training_line() -> Track:
 
 
 def service_line() -> Track:
-    """Mostly sound, with corrugation in its curves. The fastest patch is ground in the autumn of its year."""
+    """Mostly healthy, with corrugation in its curves. The fastest patch is ground in the autumn of its year."""
     patches = [
         Patch("left", 400, 550, wavelength_mm=62, initial_um=2.5, doubling_days=75),
         Patch("right", 775, 850, wavelength_mm=78, initial_um=2.0, doubling_days=128),
@@ -36,7 +36,7 @@ def service_line() -> Track:
 
 
 def true_state(track: Track, rail: str, at_m: float, limit_um: float) -> tuple[float, int] | None:
-    """The patch's mean RMS on the last day, and the day on which it reaches the limit. None on sound rail."""
+    """The patch's mean RMS on the last day, and the day on which it reaches the limit. None on healthy rail."""
     for patch in track.patches:
         if patch.rail == rail and patch.start_m <= at_m < patch.end_m:
             ground = GRINDING.day if GRINDING.from_m <= at_m < GRINDING.to_m else None

@@ -23,8 +23,7 @@ from railedge.export.bundling import export_bundle
 from railedge.export.demo.lines import GRINDING, SERVICE_DAYS, TRAINING_DAYS, service_line, training_line
 from railedge.export.demo.summary import show
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
-from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
-from railedge.firmware_bridge.link.replay import play
+from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal, play
 from railedge.firmware_bridge.recordings.recording import Recording
 from railedge.firmware_bridge.settings import RAILS
 from railedge.train.datasets.load import load_dataset

@@ -1,4 +1,4 @@
-"""What came with the samples, or was worked out as they came. A replay obeys the same notes as the daemon did."""
+"""Dates, positions and fixes that a capture stores between its samples, so that a replay gives the same results."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from railedge.firmware_bridge.blocks import SampleBlock
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.common.times import DatedBy
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.gnss import Fix
 
 CAPTURE_VERSION = 1
 
@@ -17,7 +17,7 @@ class _Frozen(BaseModel):
 
 
 class Dating(_Frozen):
-    start_s: float  # of sample 0; with nothing to date it, the board's uptime
+    start_s: float  # UTC of sample 0, or the board's uptime if the date is unknown
     dated_by: DatedBy
     run: str = ""  # the streams of one run share a clock
     lag_s: float = 0.0  # how far the count of samples has since fallen behind
@@ -32,7 +32,7 @@ class Place(_Frozen):
 
 class Note(_Frozen):
     version: int = CAPTURE_VERSION
-    part: int | None = None  # heads a file: how many of this stream's files came before
+    part: int | None = None  # only at the start of a file: how many of this stream's files came before
     series: str = ""  # names those files, since a stream may be captured more than once
     whereabouts: Place | None = None  # where the car then was, for a replay that begins here
     dating: Dating | None = None
@@ -48,7 +48,7 @@ class _Versioned(BaseModel):
 
 
 def notes_of(block: SampleBlock) -> list[Note]:
-    """Firmware may send notes of its own, which are passed over."""
+    """Firmware may send notes of its own, which are ignored."""
     notes = []
     for body in block.notes if block.stream.acquisition else ():
         try:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 from railedge.firmware_bridge.blocks import SampleBlock
@@ -57,31 +56,35 @@ def open_recordings(paths: Sequence[Path], settings: FeedSettings) -> list[Recor
                 found.append(Recording(each, settings))
     if not found:
         raise RailedgeError(f"{paths[0]} holds no samples.")
-    # Of two copies of one file, the longer counts.
+    return _join_parts(found, settings)
+
+
+def _join_parts(found: list[Recording | _File], settings: FeedSettings) -> list[Recording]:
+    """Each capture takes the place of its first file. Of two copies of one file, the longer is used."""
     by_size = sorted((each for each in found if isinstance(each, _File)), key=lambda each: each.path.stat().st_size)
     files = {(each.series, each.part): each for each in by_size}
-    runs: dict[_File, Recording] = {}
-    # Consecutive parts keep the same difference from their rank.
-    for _, run in groupby(enumerate(sorted(files)), lambda pair: (pair[1][0], pair[1][1] - pair[0])):
-        members = [files[key] for _, key in run]
-        runs[members[0]] = Capture(members, settings)
-    return [
-        each if isinstance(each, Recording) else runs.pop(each)
-        for each in found
-        if each in runs or isinstance(each, Recording)
-    ]
-
-
-def _first_blocks(path: Path, settings: FeedSettings) -> list[SampleBlock]:
-    with path.open("rb") as file:
-        try:
-            return FrameDecoder(settings).feed(file.read(_HEAD_BYTES))
-        except RailedgeError as error:
-            raise RailedgeError(f"{path}: {error}") from None
+    recordings = []
+    for each in dict.fromkeys(found):
+        if isinstance(each, Recording):
+            recordings.append(each)
+        elif files[each.series, each.part] == each and (each.series, each.part - 1) not in files:
+            run = [each]
+            while following := files.get((each.series, run[-1].part + 1)):
+                run.append(following)
+            recordings.append(Capture(run, settings))
+    return recordings
 
 
 def _head_of(path: Path, settings: FeedSettings) -> _File | None:
-    for block in _first_blocks(path, settings)[:1] if path.is_file() else ():
+    """None unless the file begins with the note that each file of a capture has."""
+    if not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file:
+            blocks = FrameDecoder(settings).feed(file.read(_HEAD_BYTES))
+    except RailedgeError as error:
+        raise RailedgeError(f"{path}: {error}") from None
+    for block in blocks[:1]:
         for note in notes_of(block):
             if note.part is not None and block.stream.acquisition:
                 return _File(path, f"{block.stream.acquisition}/{note.series}", note.part)
@@ -89,7 +92,7 @@ def _head_of(path: Path, settings: FeedSettings) -> _File | None:
 
 
 def _holds_no_frames(path: Path, settings: FeedSettings) -> bool:
-    """As a power cut leaves the latest capture: empty, a few bytes, or all zeros."""
+    """After a power cut, the latest capture may be empty, a few bytes long, or all zeros."""
     if path.suffix != SUFFIX or not path.is_file():
         return False
     decoder = FrameDecoder(settings)

@@ -1,6 +1,5 @@
 """Command-line options that every folder shares."""
 
-from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +9,3 @@ DEFAULT_CONFIG = Path("railedge.toml")
 ConfigOption = Annotated[Path, typer.Option("--config", help="The car's config file.")]
 # For commands that need no config, since scripts pass every command the same options.
 UnusedConfig = Annotated[Path | None, typer.Option("--config", hidden=True)]
-
-
-class Wire(str, Enum):
-    CSV = "csv"
-    RAILEDGE = "railedge"
-    WITMOTION = "witmotion"

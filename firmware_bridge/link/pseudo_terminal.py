@@ -1,4 +1,4 @@
-"""The sending end of a pretend serial port.
+"""Playing samples into a pseudo-terminal, which a reader opens like a serial port.
 
 A pseudo-terminal loses bytes in two ways: the reader flushes its input when it opens the port, and
 unread input is thrown away when the sender closes. So the sender waits for that flush, which packet
@@ -12,13 +12,19 @@ import struct
 import termios
 import time
 import tty
-from collections.abc import Callable
-from types import TracebackType
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
 
-from railedge.firmware_bridge.common.messages import RailedgeError
+from railedge.firmware_bridge.blocks import SampleBlock
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
+from railedge.firmware_bridge.settings import FeedSettings
+from railedge.firmware_bridge.wire import WireFormat
+from railedge.firmware_bridge.wire.codec import make_encoder
 
 _POLL_S = 0.005
 _FLUSH_WAIT_MS = 1000  # a reader such as cat never flushes
+
+_SLICE_S = 0.01
 
 
 class PseudoTerminal:
@@ -33,7 +39,7 @@ class PseudoTerminal:
     def __enter__(self) -> "PseudoTerminal":
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         os.close(self._master)
 
     def wait_for_reader(self, give_up: Callable[[], bool] = lambda: False) -> None:
@@ -42,7 +48,7 @@ class PseudoTerminal:
             if events & select.POLLHUP:
                 time.sleep(_POLL_S)
             elif not events:
-                # It may have opened at the very end of that wait, so it gets a whole one to flush.
+                # The reader may have opened the port at the very end of that wait, so wait once more for its flush.
                 if not self._poll(select.POLLIN, _FLUSH_WAIT_MS):
                     return
             elif os.read(self._master, 4096)[0] & termios.TIOCPKT_FLUSHREAD:
@@ -79,3 +85,51 @@ class PseudoTerminal:
     def _require_reader(self, events: int) -> None:
         if events & select.POLLHUP:
             raise RailedgeError(f"the reader closed {self.path} before the recording ended.")
+
+
+def serve(
+    blocks: Iterator[SampleBlock], settings: FeedSettings, wire_format: WireFormat, speedup: float | None
+) -> None:
+    """Opens a port, prints its path, and plays the blocks to whoever opens it."""
+    first = next(blocks)  # a bad file is refused before anyone waits on its port
+    with PseudoTerminal() as terminal:
+        print(terminal.path, flush=True)
+        logger.info(f"Waiting for a reader, such as: railedge run --port {terminal.path}")
+        terminal.wait_for_reader()
+        sent = play(chain([first], blocks), terminal, settings, wire_format, speedup)
+    logger.info(f"Sent {sent:,} samples.")
+
+
+def play(
+    blocks: Iterable[SampleBlock],
+    terminal: PseudoTerminal,
+    settings: FeedSettings,
+    wire_format: WireFormat,
+    speedup: float | None,
+) -> int:
+    """Sends the blocks at `speedup` times their true pace, or as fast as possible for None. Returns the count."""
+    encoder = make_encoder(settings, wire_format)
+    sent = 0
+    stream = None
+    origin_s = 0.0
+    for block in blocks:
+        sent += len(block)
+        if speedup is None:
+            terminal.write(encoder.encode(block))
+            continue
+        if block.stream is not stream:
+            stream = block.stream
+            origin_s = time.monotonic() - settings.elapsed_s(block.first_index) / speedup
+        size = max(1, round(settings.sensor.rate_hz * _SLICE_S * speedup))
+        window = settings.position.window_samples or len(block)  # no slice may span a fixed site's pause
+        window_starts = range(-block.first_index % window, len(block), window)
+        cuts = sorted({*range(0, len(block), size), *window_starts, len(block)})
+        for start, stop in pairwise(cuts):
+            part = block.part(start, stop)
+            data = encoder.encode(part)
+            # Each deadline counts from the start, so that late wake-ups do not add up.
+            due_s = origin_s + settings.elapsed_s(part.end_index - 1) / speedup
+            time.sleep(max(0.0, due_s - time.monotonic()))
+            terminal.write(data)
+    terminal.drain()
+    return sent

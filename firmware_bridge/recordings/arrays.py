@@ -1,4 +1,4 @@
-"""NumPy and MATLAB files. A table is a set of named vectors, a record array, or a matrix of sensor.columns."""
+"""NumPy and MATLAB files. A table is a set of named vectors, a record array, or a matrix."""
 
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from railedge.firmware_bridge.recordings.text import Reading
 from railedge.firmware_bridge.settings import FeedSettings
 from railedge.firmware_bridge.wire import csv_names
 
-Variables = Mapping[str, Any]  # arrays, or HDF5's lazy ones, and more of these for each struct
+Variables = Mapping[str, Any]  # each is an array, a lazy HDF5 array, or a struct that holds more variables
 _NAMES_OF_COLUMNS = ("columns", "names", "header", "channels")
 _NO_NAMES = ("the array", "arr_0")
 _REMEDY = "Save a vector for each column, or one matrix whose columns sensor.columns lists."
@@ -43,8 +43,8 @@ def load_matlab(path: Path, *, simplify_cells: bool = False) -> dict[str, Any]:
 
     from scipy import io
 
-    with ProcessPoolExecutor(1) as apart:  # a damaged type code crashes scipy's reader, and its process
-        stored = apart.submit(io.loadmat, str(path), appendmat=False, simplify_cells=simplify_cells).result()
+    with ProcessPoolExecutor(1) as process:  # a damaged type code crashes scipy's reader, and its process
+        stored = process.submit(io.loadmat, str(path), appendmat=False, simplify_cells=simplify_cells).result()
     return {name: value for name, value in stored.items() if not name.startswith("__")}
 
 
@@ -82,7 +82,7 @@ def _read(kind: str, load: Callable[[ExitStack], Variables], settings: FeedSetti
 
 
 def _tables(title: str, variables: Variables, settings: FeedSettings, rate_hz: float) -> Iterator[tuple[Table, bool]]:
-    """Each with whether the file itself names its columns."""
+    """Each table that the variables may hold, and whether the file itself names its columns."""
     structs = {name: value for name, value in variables.items() if isinstance(value, dict)}
     arrays = {name: _array(value) for name, value in variables.items() if name not in structs}
     texts = {name.lower(): _texts(array) for name, array in arrays.items() if array.dtype.kind in "US"}
@@ -91,28 +91,23 @@ def _tables(title: str, variables: Variables, settings: FeedSettings, rate_hz: f
             rate_hz = float(np.ravel(array)[0])
     units = texts.get("unit") or texts.get("units") or []
 
-    def table(name: str, columns: Sequence[tuple[str, Any]]) -> Table:
-        own: Sequence[str | None] = units if len(units) == len(columns) else [None] * len(columns)
-        if len(units) == 1:
-            channels = {csv_names.name_and_unit(channel.column)[0] for channel in settings.sensor.channels}
-            own = [units[0] if csv_names.name_and_unit(name)[0] in channels else None for name, _ in columns]
-        return _table(name, columns, own, rate_hz)
-
-    vectors = [(name, _Strip(array)) for name, array in arrays.items() if 1 < array.size == max(array.shape)]
-    vectors = [(name, strip) for name, strip in vectors if name.lower() not in ("unit", "units", *_NAMES_OF_COLUMNS)]
-    if plain := [(name, strip) for name, strip in vectors if not strip.dtype.names]:
-        yield table(title, plain), True
+    vectors = [(name, _LazyColumn(array)) for name, array in arrays.items() if 1 < array.size == max(array.shape)]
+    vectors = [(name, column) for name, column in vectors if name.lower() not in ("unit", "units", *_NAMES_OF_COLUMNS)]
+    if plain := [(name, column) for name, column in vectors if not column.dtype.names]:
+        yield _table(title, plain, units, rate_hz, settings), True
     stated = next((texts[name] for name in _NAMES_OF_COLUMNS if name in texts), [])
     listed = settings.sensor.columns or (settings.wanted_columns if len(settings.wanted_columns) == 1 else [])
     for name, array in arrays.items():
         if array.dtype.names and array.ndim == 1:
-            yield table(name, [(field, _Strip(array[field])) for field in array.dtype.names]), True
+            columns = [(field, _LazyColumn(array[field])) for field in array.dtype.names]
+            yield _table(name, columns, units, rate_hz, settings), True
         elif array.ndim in (1, 2) and array.size > 1 and array.dtype.kind in "fiu":
             width = min(array.shape) if array.ndim == 2 else 1
             if width == 1 and name not in _NO_NAMES:
                 continue
             if names := next((names for names in (stated, listed) if len(names) == width), None):
-                yield table(name, [(each, _Strip(array, at)) for at, each in enumerate(names)]), names is stated
+                columns = [(each, _LazyColumn(array, place)) for place, each in enumerate(names)]
+                yield _table(name, columns, units, rate_hz, settings), names is stated
             elif len(arrays) == 1 and not structs and title == "the file":
                 raise RailedgeError(
                     f"{name} is {' × '.join(map(str, array.shape))}, but sensor.columns lists "
@@ -135,27 +130,36 @@ def _texts(array: Any) -> list[str]:
     return [text.strip() for text in np.ravel(array).astype(str).tolist()]
 
 
-class _Strip:
-    """One line of an array along its longest axis, which is time."""
+class _LazyColumn:
+    """One column of an array, read a batch at a time. Time runs along the array's longest axis."""
 
     def __init__(self, array: Any, place: int = 0) -> None:
         self.dtype, self.length = array.dtype, max(array.shape)
-        self._array, self._place, self._axis = array, place, array.shape.index(self.length)
+        self._array = array
+        self._place = place
+        self._axis = array.shape.index(self.length)
 
     def read(self, start: int) -> Array:
-        rows = slice(start, start + BATCH_ROWS)
-        return np.asarray(
-            self._array[tuple(rows if at == self._axis else self._place for at in range(self._array.ndim))]
-        )
+        index: list[int | slice] = [self._place] * self._array.ndim
+        index[self._axis] = slice(start, start + BATCH_ROWS)
+        return np.asarray(self._array[tuple(index)])
 
 
-def _table(name: str, strips: Sequence[tuple[str, _Strip]], units: Sequence[str | None], rate_hz: float) -> Table:
+def _table(
+    name: str, columns: list[tuple[str, _LazyColumn]], units: list[str], rate_hz: float, settings: FeedSettings
+) -> Table:
+    """The file may state a unit for each column, or one unit for all the acceleration channels."""
+
     def batches(places: Sequence[int]) -> Iterator[list[Array]]:
-        for start in range(0, strips[places[0]][1].length, BATCH_ROWS):
-            yield [strips[place][1].read(start) for place in places]
+        for start in range(0, columns[places[0]][1].length, BATCH_ROWS):
+            yield [columns[place][1].read(start) for place in places]
 
-    columns = [
-        Column(heading, strip.length, strip.dtype.kind in "fiu", unit, rate_hz)
-        for (heading, strip), unit in zip(strips, units, strict=True)
-    ]
-    return Table(name, columns, batches)
+    channels = {csv_names.bare_name(channel.column) for channel in settings.sensor.channels}
+    described = []
+    for place, (heading, column) in enumerate(columns):
+        if len(units) == 1:
+            unit = units[0] if csv_names.bare_name(heading) in channels else None
+        else:
+            unit = units[place] if len(units) == len(columns) else None
+        described.append(Column(heading, column.length, column.dtype.kind in "fiu", unit, rate_hz))
+    return Table(name, described, batches)

@@ -1,15 +1,14 @@
-"""Files that hold named columns of numbers: choosing the table that fits the config, and reading it in batches."""
+"""Files that hold named columns of numbers: choosing the table that fits the config, and reading it."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from railedge.firmware_bridge.blocks import Array, Stream
+from railedge.firmware_bridge.blocks import Array, Stream, runs_of
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.recordings.text import Reading
 from railedge.firmware_bridge.settings import FeedSettings
@@ -53,10 +52,11 @@ def read_table(kind: str, tables: list[Table], settings: FeedSettings, remedy: s
         times = next(guarded(kind, _rows(table, clock[:1])), np.empty((0, 1)))
         csv_names.check_clock(times[:, 0] * clock[1], settings)
     counter = RowCounter(settings, Stream(start_s=columns[0].start_s))
-    done, bad, first_bad = 0, 0, ""
+    done = bad = 0
+    first_bad = ""
     for rows in guarded(kind, _rows(table, places)):
         is_good = (np.abs(rows) <= counter.limits).all(axis=1)
-        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(is_good)) + 1).tolist(), len(rows)]):
+        for start, stop in runs_of(is_good):
             if is_good[start]:
                 yield counter.block(rows[start:stop])
             else:
@@ -113,7 +113,7 @@ def _check(columns: list[Column], settings: FeedSettings) -> None:
 
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
-    """Each library has its own errors, and a panic in one written in Rust is not even an Exception."""
+    """Turns whatever a format's library raises into one message. A panic in Rust is not even an Exception."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -135,7 +135,7 @@ def damaged(kind: str, cause: str) -> RailedgeError:
 
 
 def guarded(kind: str, parts: Iterator[Part]) -> Iterator[Part]:
-    """Guards each step alone, so that the caller's work between them is not taken for the library's."""
+    """Runs each step under `reading`, so that an error in the caller's own code is not blamed on the file."""
     while True:
         with reading(kind):
             part = next(parts, None)

@@ -28,7 +28,9 @@ class NamedColumns:
         raise RailedgeError(f"{self.path} has no column named {' or '.join(names)}.")
 
     def texts(self, name: str) -> list[str]:
-        """An empty cell is "", however it is spelt."""
+        """An empty cell is "", however it is spelt. So is every cell of a column that the table does not have."""
+        if name not in self.names:
+            return [""] * len(self.rows)
         if self.names.count(name) > 1:
             raise RailedgeError(f"{self.path} has two columns named {name}. Rename one.")
         column = self.names.index(name)
@@ -37,7 +39,8 @@ class NamedColumns:
 
     def numbers(self, name: str) -> Array:
         """An empty cell is NaN."""
-        texts, numbers = self.texts(name), []
+        texts = self.texts(name)
+        numbers = []
         try:
             for line, text in zip(self.rows, texts, strict=True):
                 number = np.nan if csv_cells.is_missing(text) else csv_cells.number_in(text)
@@ -56,11 +59,13 @@ def read_named_columns(path: Path, any_of: Sequence[str]) -> NamedColumns:
     """The header is the first line that has one of these names, in any case."""
     lines = _lines(path)
     for _, line in lines:
-        text = line if line.startswith(";") and separator_of(line[1:]) == ";" else comment_in(line) or line
+        has_empty_first_cell = line.startswith(";") and separator_of(line[1:]) == ";"
+        text = line if has_empty_first_cell else comment_in(line) or line
         separator = separator_of(text)
-        names = [_name(cell) for cell in split_cells(text, separator)]
+        cells = split_cells(text, separator)
+        names = [_name(cell) for cell in cells]
         # A title may mention a name, but a header has others beside it and no numbers.
-        is_title = sum(map(bool, names)) < 2 or any(map(csv_cells.is_number, split_cells(text, separator)))
+        is_title = sum(map(bool, names)) < 2 or any(map(csv_cells.is_number, cells))
         if set(any_of) & set(names) and not is_title:
             return NamedColumns(path, names, dict(_rows(path, lines, names, separator, any_of)))
     raise RailedgeError(f"{path} has no column named {' or '.join(any_of)}. It must be UTF-8 CSV with a header.")
@@ -88,13 +93,13 @@ def _rows(
         if comment_in(line) is not None and not has_empty_first_cell:
             continue
         if sum(map(csv_cells.is_number, cells)) < 2:
-            again = [_name(cell) for cell in cells]
-            if set(any_of) & set(again) and again != names and len(again) == len(names):
+            as_names = [_name(cell) for cell in cells]
+            if set(any_of) & set(as_names) and as_names != names and len(as_names) == len(names):
                 raise RailedgeError(f"{path}, line {number}: a second header has other columns. Split the file there.")
-            if csv_names.is_units(cells) or csv_cells.is_remark(cells, max(2, len(names))) or again == names:
+            if csv_names.is_units(cells) or csv_cells.is_remark(cells, max(2, len(names))) or as_names == names:
                 continue
         if any(cells[len(names) :]):
-            hint = " A decimal comma or a thousands separator would split a cell." * (separator == ",")
+            hint = csv_cells.SPLIT_CELL_HINT if separator == "," else ""
             raise RailedgeError(f"{path}, line {number}: {len(cells)} cells, but the header has {len(names)}.{hint}")
         if len(cells) >= len(names) or line.endswith("\n"):  # or else the file was cut, perhaps within a number
             yield number, cells

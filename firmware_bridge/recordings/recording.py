@@ -42,7 +42,7 @@ class Recording:
             )
 
     def content_hash(self) -> str:
-        """Names the acquisition, so that a copy under another name adds no second history."""
+        """Names the acquisition, so that a copy of the file under another name is not logged twice."""
         digest = hashlib.sha256()
         for path in [part.path for part in phm2012.snapshots(self.path)] if self.path.is_dir() else [self.path]:
             for chunk in chunks_of(path):
@@ -51,9 +51,9 @@ class Recording:
 
     def _file_blocks(self) -> Iterator[SampleBlock]:
         head = next(chunks_of(self.path), b"")
-        if reader := reader_for(self.path, head):
+        if reader := _reader_for(self.path, head):
             yield from self._table_blocks(reader(self.path, self._settings))
-        elif any(frames.unseal(frame) for frame in head.lstrip(b"\0").split(b"\0", 256)):
+        elif frames.holds_a_frame(head.lstrip(b"\0"), most=256):
             yield from self._sent_blocks(FrameDecoder(self._settings))
         elif is_witmotion(head):
             yield from self._sent_blocks(WitMotionDecoder(self._settings))
@@ -75,7 +75,9 @@ class Recording:
         life = phm2012.snapshots(self.path)
         if not life:
             return
-        sensor, position, interval_s = (self._settings.sensor, self._settings.position, phm2012.interval_s(life))
+        sensor = self._settings.sensor
+        position = self._settings.position
+        interval_s = phm2012.interval_s(life)
         names = [column_key(channel.column) for channel in sensor.channels]
         given = (sensor.rate_hz, position.source, position.window_samples, position.interval_s)
         needed = (phm2012.RATE_HZ, "fixed", phm2012.WINDOW_SAMPLES, interval_s)
@@ -85,7 +87,8 @@ class Recording:
                 f'source = "fixed", window_samples = {phm2012.WINDOW_SAMPLES}, interval_s = {interval_s:g} '
                 "and no speed_column in the config."
             )
-        stream, order = Stream(counted=True), [phm2012.CHANNELS.index(name) for name in names]
+        stream = Stream(counted=True)
+        order = [phm2012.CHANNELS.index(name) for name in names]
         for snapshot in life:
             window = round((snapshot.age_s - life[0].age_s) / interval_s)
             yield SampleBlock(stream, window * phm2012.WINDOW_SAMPLES, snapshot.read()[:, order])
@@ -96,8 +99,8 @@ def chunks_of(path: Path) -> Iterator[bytes]:
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
 
-def reader_for(path: Path, head: bytes) -> Reader | None:
-    """None for text and for a sender's bytes. A library is imported only for a file that needs it."""
+def _reader_for(path: Path, head: bytes) -> Reader | None:
+    """Chooses by the first bytes, since loggers name files freely. None for text and frames. Imports are lazy."""
     is_zip, is_binary = head.startswith(b"PK\3\4"), b"\0" in head[:256]
     if head.startswith(b"\x93NUMPY"):
         return arrays.read_npy
@@ -109,7 +112,9 @@ def reader_for(path: Path, head: bytes) -> Reader | None:
         return read_workbook
     if head.startswith((_HDF5, b"MATLAB 7.3 MAT")):
         return arrays.read_hdf5
-    if head.startswith(b"MATLAB 5.0 MAT") or (is_binary and path.suffix.lower() == ".mat"):  # version 4 has no mark
+    if head.startswith(b"MATLAB 5.0 MAT") or (
+        is_binary and path.suffix.lower() == ".mat"
+    ):  # version 4 has no signature
         return arrays.read_matlab
     if head.startswith(b"PAR1") and not head[4:5].decode("latin-1").isprintable():
         from railedge.firmware_bridge.recordings.parquet import read_parquet

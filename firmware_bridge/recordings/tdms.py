@@ -32,7 +32,7 @@ def read_tdms(path: Path, settings: FeedSettings) -> Reading:
 
 
 def _check_whole(file: BinaryIO, size: int) -> None:
-    """The library reads up to a cut without an error. Each segment states its length, so the last must end the file."""
+    """The library gives no error for a file that was cut short. The segments' lengths must add up to its size."""
     start = 0
     while start + _LEAD_IN_BYTES <= size:
         file.seek(start)
@@ -58,7 +58,9 @@ def _table(group: TdmsGroup) -> Table:
 
 def _column(channel: TdmsChannel) -> Column:
     notes = channel.properties
-    step_s, start, start_s = float(notes.get("wf_increment", 0)), notes.get("wf_start_time"), 0.0
+    step_s = float(notes.get("wf_increment", 0))
+    start = notes.get("wf_start_time")
+    start_s = 0.0
     if isinstance(start, np.datetime64):
         start_s = int(start.astype("datetime64[us]").astype(np.int64)) / 1e6 + float(notes.get("wf_start_offset", 0))
     is_timed = step_s > 0 and step_s != 1 and notes.get("wf_xunit_string", "s") == "s"  # 1 is LabVIEW's default

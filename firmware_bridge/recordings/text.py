@@ -1,4 +1,4 @@
-"""A table of text as a file, whose start can be looked over before any sample is given."""
+"""A CSV file. Unlike a port, its start can be checked before any sample is delivered."""
 
 from collections.abc import Generator, Iterator
 from itertools import chain
@@ -12,7 +12,7 @@ from railedge.firmware_bridge.wire import csv_cells, csv_names
 from railedge.firmware_bridge.wire.csv_header import ColumnFinder
 from railedge.firmware_bridge.wire.csv_lines import CsvDecoder
 
-# The blocks, and then how many rows could not be read and words that show one of them.
+# Yields the blocks. Then returns the number of unreadable rows, and an example for the message.
 Reading = Generator[SampleBlock, None, tuple[int, str]]
 
 _TITLE_LINES = 200
@@ -25,10 +25,11 @@ def has_header(head: bytes, settings: FeedSettings) -> bool:
 
 
 def read_text(chunks: Iterator[bytes], settings: FeedSettings) -> Reading:
-    head, decoder = next(chunks, b""), CsvDecoder(settings, from_file=True)
+    head = next(chunks, b"")
+    decoder = CsvDecoder(settings, from_file=True)
     decoder.awaits_header = has_header(head, settings)
     first = decoder.feed(head)
-    _survey(_lines(head)[:-1], decoder.columns, settings)
+    _check_first_lines(_lines(head)[:-1], decoder.columns, settings)
     is_empty = True
     for blocks in chain([first], map(decoder.feed, chunks)):
         is_empty = is_empty and not blocks
@@ -47,8 +48,8 @@ def _lines(head: bytes) -> list[str]:
     return [line[: csv_cells.MAX_LINE_BYTES] for line in lines if line][:_SURVEYED_LINES]
 
 
-def _survey(lines: list[str], columns: ColumnFinder, settings: FeedSettings) -> None:
-    """What no single line shows: the meaning of 1,234, and the rate of a time column."""
+def _check_first_lines(lines: list[str], columns: ColumnFinder, settings: FeedSettings) -> None:
+    """Checks what no single line shows: the meaning of 1,234, and the sample rate in a time column."""
     if (table := columns.table) is None:
         return
     csv_cells.refuse_accounting(cell for line in lines for cell in table.wanted_cells(line) or ())

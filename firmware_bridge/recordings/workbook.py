@@ -26,7 +26,7 @@ def read_workbook(path: Path, settings: FeedSettings) -> Reading:
     headed = [sheet for sheet in sheets if has_header(next(_chunks(sheet), b""), settings)]
     fitting = headed or sheets
     if len(fitting) > 1:
-        tallest = max(fitting, key=lambda sheet: sheet.height)  # whose refusal will say the most
+        tallest = max(fitting, key=lambda sheet: sheet.height)  # its error message will be the most useful
         fitting = [sheet for sheet in fitting if _has_samples(sheet, settings)] or [tallest]
     if len(fitting) > 1:
         raise RailedgeError(

@@ -1,13 +1,12 @@
-"""What the wire formats have in common, and the choice between them."""
+"""What the wire formats have in common, and one table of how they differ."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 from railedge.firmware_bridge.blocks import SampleBlock
-from railedge.firmware_bridge.settings import FeedSettings, WireFormat
-from railedge.firmware_bridge.wire.csv_lines import CsvDecoder, CsvEncoder
+from railedge.firmware_bridge.settings import FeedSettings
+from railedge.firmware_bridge.wire import WireFormat, csv_lines, frames, witmotion
 from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
-from railedge.firmware_bridge.wire.frames import FrameEncoder
-from railedge.firmware_bridge.wire.witmotion import WitMotionDecoder, WitMotionEncoder
 
 
 class Decoder(Protocol):
@@ -29,13 +28,28 @@ class Encoder(Protocol):
     def encode(self, block: SampleBlock) -> bytes: ...
 
 
+class Codec(NamedTuple):
+    decoder: Callable[[FeedSettings], Decoder]
+    encoder: Callable[[FeedSettings], Encoder]
+    bytes_per_sample: Callable[[FeedSettings], tuple[float, float]]  # the least possible, and the usual
+    how_to_send_less: str
+
+
+CODECS: dict[WireFormat, Codec] = {
+    "csv": Codec(csv_lines.CsvDecoder, csv_lines.CsvEncoder, csv_lines.bytes_per_sample, "send the binary format"),
+    "railedge": Codec(FrameDecoder, frames.FrameEncoder, frames.bytes_per_sample, "send 16-bit samples"),
+    "witmotion": Codec(
+        witmotion.WitMotionDecoder,
+        witmotion.WitMotionEncoder,
+        witmotion.bytes_per_sample,
+        "have it send acceleration alone",
+    ),
+}
+
+
 def make_decoder(settings: FeedSettings) -> Decoder:
-    if settings.sensor.format == "witmotion":
-        return WitMotionDecoder(settings)
-    return CsvDecoder(settings) if settings.sensor.format == "csv" else FrameDecoder(settings)
+    return CODECS[settings.sensor.format].decoder(settings)
 
 
 def make_encoder(settings: FeedSettings, wire_format: WireFormat) -> Encoder:
-    if wire_format == "witmotion":
-        return WitMotionEncoder(settings)
-    return CsvEncoder(settings) if wire_format == "csv" else FrameEncoder(settings)
+    return CODECS[wire_format].encoder(settings)

@@ -9,10 +9,11 @@ from railedge.firmware_bridge.common.messages import RailedgeError
 MAX_LINE_BYTES = 4096
 MAX_COLUMNS = 512
 SEPARATORS = "\t;|, "  # a comma comes late, because beside another separator it is a decimal comma
+SPLIT_CELL_HINT = " A decimal comma or a thousands separator would split a cell."
 
 _SPREADSHEET_ERROR = r"#(?:N/A|NV\b|[A-Z/0]+[!?])"
 _MISSING = re.compile(rf"|-{{1,2}}|\?|-?nan|n/?a|null|none|err(?:or)?|{_SPREADSHEET_ERROR}", re.IGNORECASE)
-# A mark just before a number begins a damaged sample, or follows an empty cell.
+# A comment mark directly before a number is no comment: it is a damaged sample, or follows an empty cell.
 _COMMENT = re.compile(rf'\s*"?(?!{_SPREADSHEET_ERROR})(?:#+|%+|//+|;)(?![-#%.,;\t]*\d)(?=[-\s\w=*~"(\[,;]|$)\s*')
 _WORDS = re.compile(r"[^\w.+]*[^\W\d]|[-=*_~]{3}|[-\d./]+ +[^\W\d]{3,} [^\W\d]")  # or a rule, or a dated note
 _QUOTED = re.compile(r'"[^"]*"')
@@ -65,18 +66,19 @@ def is_remark(cells: list[str], width: int) -> bool:
         return width > 1
     if any(map(is_missing, filled)) or not _WORDS.match(filled[0]) or not "".join(filled).isprintable():
         return False
-    return sum(map(is_number, filled)) <= (len(filled) <= 2 < width or len(cells) != width)
+    may_have_a_number = len(filled) <= 2 < width or len(cells) != width  # as "Total, 3" has
+    return sum(map(is_number, filled)) <= (1 if may_have_a_number else 0)
 
 
 def refuse_grouped(cells: Iterable[str]) -> None:
-    """For cells that could not be read as they stand."""
+    """Explains a cell that could not be read, if the cause is a thousands separator."""
     for cell in cells:
         if _GROUPED.fullmatch(cell):
             raise RailedgeError(f"{cell!r} seems to have a thousands separator. Save the numbers without one.")
 
 
 def refuse_doubtful_marks(cells: Iterable[str], *, others: Iterable[str] = (), are_counts: bool = False) -> None:
-    """Alone, 1,234 has two readings. A table's other numbers show whether the decimal one is safe."""
+    """1,234 may mean 1.234 or 1234. It is read as 1.234, unless the table's other numbers make that doubtful."""
     numbers = [cell for cell in cells if is_number(cell)]
     marked = {mark: [cell for cell in numbers if mark in cell] for mark in ",."}
     plain = "".join(cell for cell in [*numbers, *filter(is_number, others)] if not _GROUPED.fullmatch(cell))
@@ -88,7 +90,7 @@ def refuse_doubtful_marks(cells: Iterable[str], *, others: Iterable[str] = (), a
 
 
 def refuse_accounting(cells: Iterable[str]) -> None:
-    """One such cell may be damage. Several are a format, which would make a gap of every negative value."""
+    """Refuses negative numbers written as (1.5) or 1.5-, which would all be lost. One or two may be just damage."""
     found = [cell for cell in cells if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", cell)]
     if len(found) > 2:
         raise RailedgeError(f"{found[0]!r} seems to be a negative number. Save those with a minus sign in front.")

@@ -1,7 +1,7 @@
 """Learning the columns of CSV input, from its header or from the config.
 
-A line that holds all the wanted names is only a candidate until a line of numbers fits it. So a
-banner that mentions them, or a header that noise has damaged, never displaces columns that work.
+A line that holds all the wanted names is only a candidate header, until a line of numbers fits it. So working
+columns are never replaced by a banner that mentions the names, or by a header that noise has damaged.
 """
 
 import math
@@ -15,7 +15,7 @@ from railedge.firmware_bridge.wire.csv_cells import comment_in, is_number, separ
 from railedge.firmware_bridge.wire.csv_table import CsvTable
 
 _MISFITS_BEFORE_REFUSAL = 50
-_LABEL = re.compile(r"(?:headers?|columns?|fields?)\s*[:=,;\t]\s*", re.IGNORECASE)
+_LABEL = re.compile(r"^(?:headers?|columns?|fields?)\s*[:=,;\t]\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,15 @@ class ColumnFinder:
         self._words = Header([])  # the latest line of words, which may be a header with other names
         self._units_row: list[str] = []
         self._misfits = self._misfit_width = 0
-        self._first_words = [csv_names.name_and_unit(name)[0].split("_")[0] for name in settings.wanted_columns]
+        self._first_words = [csv_names.bare_name(name).split("_")[0] for name in settings.wanted_columns]
 
     def headers_in(self, line: str) -> list[Header]:
-        """The readings of a line that hold all the wanted names."""
+        """Each way to split the line that gives all the wanted names."""
         folded = line.casefold()
         if not all(word in folded for word in self._first_words):
             return []
-        comment, readings = comment_in(line), []
+        comment = comment_in(line)
+        readings = []
         for separator in csv_cells.SEPARATORS:
             if separator != " " or (separator_of(line) == " " and comment is None):
                 names = split_cells(line, separator)
@@ -63,30 +64,29 @@ class ColumnFinder:
                 readings.append(Header(names, separator, comment is not None and len(names[0]) > 1))
         readings.sort(key=lambda reading: len(reading.names) == 1)
         if comment:
-            readings.append(_words_in(line, comment))
+            readings.append(_words_in(line))
         if any(header.separator and not header.is_comment for header in [self._header, *self.candidates]):
             readings = [reading for reading in readings if not reading.is_comment]
         return [reading for reading in readings if not csv_names.missing_from(reading.names, self._settings)]
 
     def take_heading(self, line: str) -> bool:
-        """Notes a header or a row of units, and says whether the line was one."""
+        """Remembers the line if it is a header or a row of units, and says whether it was."""
         if headers := self.headers_in(line):
-            self.candidates, self._units_row = headers + self.candidates[:8], []
+            self.candidates = headers + self.candidates[:8]
+            self._units_row = []
             return True
-        words = _words_in(line, comment_in(line))
+        words = _words_in(line)
         if (self.candidates or self.table is None) and csv_names.is_units(words.names):
             self._units_row = words.names
             return True
         return False
 
     def take_words(self, line: str) -> None:
-        words = _words_in(line, comment_in(line))
-        if 2 * sum(map(bool, words.names)) > len(words.names) and (not words.is_comment or not self._is_headed):
+        words = _words_in(line)
+        is_mostly_filled = sum(map(bool, words.names)) > len(words.names) / 2
+        has_plain_words = bool(self._words.names) and not self._words.is_comment
+        if is_mostly_filled and not (words.is_comment and has_plain_words):  # a comment never replaces a plain line
             self._words = words
-
-    @property
-    def _is_headed(self) -> bool:
-        return bool(self._words.names) and not self._words.is_comment
 
     def is_numbers(self, line: str) -> bool:
         cells = split_cells(line, separator_of(line))
@@ -98,29 +98,29 @@ class ColumnFinder:
         own = separator_of(line)
         # On a port, a header that is too narrow was a banner, but a line that is too narrow was cut.
         least_names = 0 if self._from_file else line.count(own) + 1
-        is_binding = any(header.separator == own and len(header.names) >= least_names for header in self.candidates)
-        is_known = self.has_ever_fitted and not self._from_file
-        for header in self.candidates + [self._header] * (is_known or not is_binding):
+        has_new_header = any(header.separator == own and len(header.names) >= least_names for header in self.candidates)
+        may_keep_header = not has_new_header or (self.has_ever_fitted and not self._from_file)
+        for header in [*self.candidates, self._header] if may_keep_header else self.candidates:
             for separator in dict.fromkeys([header.separator or own, own, " "]):
                 if separator not in (own, header.separator) and " " not in line.strip():
                     continue
-                if separator == " " != own and ", " in line:
+                if separator == " " and own != " " and ", " in line:
                     continue
                 if header.separator not in (None, separator) and self._has_stray_words(header):
                     continue
                 table = header.table_for(line, separator, self._settings)
-                if table and self._reads(table, line, is_named=header.separator == separator):
+                if table and self._can_read(table, line, is_named=header.separator == separator):
                     self._adopt(header, table)
                     return True
         return False
 
     def _has_stray_words(self, header: Header) -> bool:
-        """Which make "left and right axle" a title, though it has as many words as a row has cells."""
+        """Unknown words show that "left and right axle" is a title, even if each row has four cells."""
         known = [*self._settings.wanted_columns, *self._settings.sensor.columns, "t", "time"]
-        bare = {csv_names.name_and_unit(name)[0] for name in known}
-        return any(csv_names.name_and_unit(name)[0] not in bare for name in header.names)
+        bare = {csv_names.bare_name(name) for name in known}
+        return any(csv_names.bare_name(name) not in bare for name in header.names)
 
-    def _reads(self, table: CsvTable, line: str, *, is_named: bool) -> bool:
+    def _can_read(self, table: CsvTable, line: str, *, is_named: bool) -> bool:
         row = table.parse_one(line)
         if row is None and self._from_file:
             csv_cells.refuse_grouped(cell for cell in table.wanted_cells(line) or () if not is_number(cell))
@@ -139,8 +139,13 @@ class ColumnFinder:
         if table.width <= len(self._units_row) <= table.width + table.padding:
             csv_names.check_units([self._units_row[place] for place in table.wanted], self._settings)
             units = [unit or stated for unit, stated in zip(units, self._units_row, strict=False)]
-        self.table, self.headings, self.units, self.has_ever_fitted = table, headings, units, True
-        self._header, self.candidates, self._units_row = header, [], []
+        self.table = table
+        self.headings = headings
+        self.units = units
+        self.has_ever_fitted = True
+        self._header = header
+        self.candidates = []
+        self._units_row = []
 
     def _is_other_header(self, separator: str, width: int) -> bool:
         words = self._words
@@ -152,7 +157,7 @@ class ColumnFinder:
         return bool(missing) and (is_sure or len(missing) < len(self._settings.wanted_columns))
 
     def note_misfit(self, line: str) -> None:
-        """Only a run of like lines shows a wrong config. Once it has fitted, those that do not are noise."""
+        """Many similar lines that do not fit mean a wrong config. But after any line has fitted, they are noise."""
         separator = separator_of(line)
         cells = split_cells(line, separator)
         if self._from_file:
@@ -160,7 +165,8 @@ class ColumnFinder:
         if self.has_ever_fitted or not "".join(cells).isprintable() or "\ufffd" in line:
             return
         self._misfits = self._misfits + 1 if len(cells) == self._misfit_width else 1
-        self.misfit, self._misfit_width = self._describe_misfit(line, separator, len(cells)), len(cells)
+        self.misfit = self._describe_misfit(line, separator, len(cells))
+        self._misfit_width = len(cells)
         if self._misfits >= _MISFITS_BEFORE_REFUSAL and (self._from_file or len(cells) != len(self._expected)):
             raise self.misfit
 
@@ -179,16 +185,15 @@ class ColumnFinder:
                 "Correct the names in the config, or list the input's columns in sensor.columns."
             )
         source = "the header" if self.candidates else "sensor.columns"
-        hint = " A decimal comma or a thousands separator would split a cell." * (
-            separator == "," and width > len(names)
-        )
+        hint = csv_cells.SPLIT_CELL_HINT if separator == "," and width > len(names) else ""
         return RailedgeError(
             f"lines such as {line[:80]!r} ({width} cells) do not fit {source}, which expects "
             f"{len(names)} cells ({', '.join(names)[:200]}) with plain numbers in those that are used.{hint}"
         )
 
 
-def _words_in(line: str, comment: str | None) -> Header:
-    label = _LABEL.match(comment or "")
-    text = line if comment is None else comment[label.end() if label else 0 :]
+def _words_in(line: str) -> Header:
+    """The line as a header, without any comment mark or label such as "columns:"."""
+    comment = comment_in(line)
+    text = line if comment is None else _LABEL.sub("", comment)
     return Header(split_cells(text, separator_of(text)), separator_of(text), comment is not None)

@@ -17,20 +17,21 @@ _LINES_PER_RETRY = 64
 _UNREADABLE_BEFORE_REFITTING = 50
 _MAX_TITLE_LINES = 10_000
 _MAX_DAMAGE_BYTES = 1 << 20
+_USUAL_CELL_BYTES = 8  # such as "-12.345,"
 _EMPTY_LINES = re.compile(rb"\n\n+")
 
 
 class CsvDecoder:
     """Parses lines in bulk, and one by one only near a bad one.
 
-    A file is refused for what a port must outlive, and its titles are known to hide no samples.
+    Some faults make a file an error, while a port must carry on. A file's title lines do not count as rejected.
     """
 
     def __init__(self, settings: FeedSettings, *, from_file: bool = False) -> None:
         self.rejected = 0
         self.first_unreadable: str | None = None
         self.columns = ColumnFinder(settings, from_file=from_file)
-        self.awaits_header = False  # one is known to come, so "Range,2,2" above it is no sample
+        self.awaits_header = False  # a header is known to come, so a title such as "Range,2,2" is no sample
         self._settings, self._from_file = settings, from_file
         self._rows = RowCounter(settings, Stream())
         self._limits: list[float] = self._rows.limits.tolist()
@@ -57,7 +58,9 @@ class CsvDecoder:
         self._tail = b"\0" * (MAX_LINE_BYTES + 1)
 
     def restart(self) -> None:
-        self._rows, self.columns.table, self._tail = RowCounter(self._settings, Stream()), None, b""
+        self._rows = RowCounter(self._settings, Stream())
+        self.columns.table = None
+        self._tail = b""
 
     def finish(self) -> list[SampleBlock]:
         """A file's last line needs no line end."""
@@ -67,7 +70,7 @@ class CsvDecoder:
         return blocks
 
     def _find_table(self, text: bytes) -> bytes:
-        """Passes over titles, banners and the header. Returns the text from the first sample on."""
+        """Skips titles, banners and the header. Returns the text from the first sample on."""
         start = 0
         while start < len(text):
             end = text.index(b"\n", start)
@@ -82,25 +85,27 @@ class CsvDecoder:
 
     def _opens_table(self, line: str) -> bool:
         columns = self.columns
-        self._titles += self._from_file
-        if self._titles > _MAX_TITLE_LINES:
-            raise columns.misfit or RailedgeError(f"no sample is in the first {_MAX_TITLE_LINES:,} lines.")
         if self._from_file:
+            self._titles += 1
+            if self._titles > _MAX_TITLE_LINES:
+                raise columns.misfit or RailedgeError(f"no sample is in the first {_MAX_TITLE_LINES:,} lines.")
             csv_names.check_title(line, self._settings)
         if columns.take_heading(line):
             self.awaits_header = self.awaits_header and not columns.candidates
             return False
         is_comment = csv_cells.comment_in(line) is not None
-        is_title = self.awaits_header and line.lstrip('" ')[:1].isalpha()
-        if not is_title and columns.is_numbers(line):
+        begins_with_word = line.lstrip('" ')[:1].isalpha()
+        if not (self.awaits_header and begins_with_word) and columns.is_numbers(line):
             if columns.fit(line):
                 return True
             if not is_comment:
                 columns.note_misfit(line)
-                self.rejected += not (self._from_file and line.lstrip('" ')[:1].isalpha())
+                if not (self._from_file and begins_with_word):
+                    self.rejected += 1
                 return False
         columns.take_words(line)
-        self.rejected += not (self._from_file or is_comment)
+        if not (self._from_file or is_comment):
+            self.rejected += 1
         return False
 
     def _decode(self, text: bytes) -> list[SampleBlock]:
@@ -114,12 +119,10 @@ class CsvDecoder:
         lines = text.split(b"\n")[:-1]
         if len(lines) <= _LINES_PER_RETRY:
             return self._decode_each(lines)
-        # One bad line should not put a whole chunk on the slow path.
-        return [
-            block
-            for start in range(0, len(lines), _LINES_PER_RETRY)
-            for block in self._decode(b"\n".join(lines[start : start + _LINES_PER_RETRY]) + b"\n")
-        ]
+        blocks = []  # one bad line should not put a whole chunk on the slow path
+        for start in range(0, len(lines), _LINES_PER_RETRY):
+            blocks += self._decode(b"\n".join(lines[start : start + _LINES_PER_RETRY]) + b"\n")
+        return blocks
 
     def _decode_each(self, lines: list[bytes]) -> list[SampleBlock]:
         blocks, rows = [], []
@@ -158,7 +161,7 @@ class CsvDecoder:
             is_alike = any(header.separator == table.separator for header in headers)
             if is_alike or not headers[0].is_comment:
                 self.columns.take_heading(line)
-            # Numbers before the names are a sample that was cut short, and other separators mark a banner.
+            # With numbers, the line also holds a sample that was cut short. With another separator it is a banner.
             if is_alike and not any(map(csv_cells.is_number, headers[0].names)):
                 return True
         elif self.columns.candidates and self.columns.take_heading(line):
@@ -204,8 +207,13 @@ class CsvEncoder:
         elif block.first_index > self._next_index:
             lead = (",".join(["nan"] * len(self._names)) + "\n") * (block.first_index - self._next_index)
         else:
-            lead = "unreadable\n" * block.after_noise
+            lead = "unreadable\n" if block.after_noise else ""
         self._next_index = block.end_index
         columns = [part for part in (block.accel_ms2, block.position, block.speed_mps) if part is not None]
         values = (np.column_stack(columns) / self._scales)[:, self._order]
         return (lead + self._line * len(block) % tuple(values.ravel().tolist())).encode()
+
+
+def bytes_per_sample(settings: FeedSettings) -> tuple[float, float]:
+    cells = max(len(settings.sensor.columns), len(settings.wanted_columns))
+    return 2 * cells, _USUAL_CELL_BYTES * cells

@@ -1,4 +1,4 @@
-"""Matching a table's headings to the config's names, and the unit and rate that it states to the config's."""
+"""Checking a table against the config: its column names, and the units and the sample rate that it states."""
 
 import math
 import re
@@ -38,22 +38,25 @@ def unit_in(text: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def name_and_unit(heading: str) -> tuple[str, str | None]:
-    """Only a unit that is set apart counts: acc_g may be a left side, and a column named Meter may hold km."""
+    """Splits "x (g)". A unit inside a name is ignored: the g of acc_g may mean left, and Meter may hold km."""
     match = _SUFFIX.fullmatch(heading.strip())
     unit = unit_in(match[2] or match[4]) if match else None
     return column_key((match[1] or match[3]) if match and unit else heading), unit
 
 
+def bare_name(heading: str) -> str:
+    return name_and_unit(heading)[0]
+
+
 def is_units(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell.strip("-[]")]
-    return 2 * sum(unit_in(cell) is not None for cell in filled) >= len(filled) > 0 and not any(
-        re.match(r"-?\d+[.,]?\d*$", cell) for cell in filled
-    )
+    has_number = any(re.match(r"-?\d+[.,]?\d*$", cell) for cell in filled)
+    return bool(filled) and not has_number and sum(unit_in(cell) is not None for cell in filled) >= len(filled) / 2
 
 
 def _places(name: str, headings: Sequence[str]) -> list[int]:
-    key, bare = column_key(name), name_and_unit(name)[0]
-    places = [place for place, heading in enumerate(headings) if name_and_unit(heading)[0] == bare]
+    key, bare = column_key(name), bare_name(name)
+    places = [place for place, heading in enumerate(headings) if bare_name(heading) == bare]
     return [place for place in places if column_key(headings[place]) == key] or places
 
 
@@ -69,7 +72,7 @@ def no_such_column(name: str, headings: Sequence[str]) -> RailedgeError:
 
 
 def wanted_places(headings: Sequence[str], settings: FeedSettings) -> tuple[int, ...]:
-    """Of headings that lack none of the wanted columns."""
+    """The place of each wanted column. The headings must include them all."""
     found: list[int] = []
     for name in settings.wanted_columns:
         first, *others = _places(name, headings)
@@ -85,19 +88,22 @@ def are_shortened(headings: Sequence[str], settings: FeedSettings) -> bool:
     """Whether sensor.columns names these same columns by some of their words, as x for "Acceleration x"."""
     listed = settings.sensor.columns
     return len(listed) == len(headings) and all(
-        set(column_key(listed[place]).split("_")) <= set(name_and_unit(headings[place])[0].split("_"))
+        set(column_key(listed[place]).split("_")) <= set(bare_name(headings[place]).split("_"))
         for place in wanted_places(listed, settings)
     )
 
 
 def check_units(stated: Sequence[str | None], settings: FeedSettings) -> None:
-    """One for each wanted column. A unit that is not known is no contradiction."""
+    """Takes the stated unit of each wanted column. An unknown unit is accepted."""
     sensor, position = settings.sensor, settings.position
-    kinds = [(_ACCELERATION, "sensor.unit", str(sensor.unit))] * len(sensor.channels)
-    kinds += [(_LENGTH, "position.unit", position.unit or "counts")] * bool(settings.position_column)
-    kinds += [(_SPEED, "position.speed_unit", position.speed_unit)] * bool(position.speed_column)
+    kinds = settings.for_each_column(
+        (_ACCELERATION, "sensor.unit", str(sensor.unit)),
+        (_LENGTH, "position.unit", position.unit or "counts"),
+        (_SPEED, "position.speed_unit", position.speed_unit),
+    )
     for name, text, scale, kind in zip(settings.wanted_columns, stated, settings.si_per_unit, kinds, strict=True):
-        (scales, key, configured), unit = kind, unit_in(text or "")
+        (scales, key, configured) = kind
+        unit = unit_in(text or "")
         if unit is None or (scales is _LENGTH and position.has_tacho) or (unit in _UNSCALED and configured == "counts"):
             continue
         if not math.isclose(scales.get(unit, math.nan), scale, rel_tol=1e-3):
@@ -122,10 +128,10 @@ def check_rate(stated_hz: float, settings: FeedSettings, tolerance: float = _RAT
 def check_title(line: str, settings: FeedSettings) -> None:
     """For a line such as "Sample rate: 2 kHz" or "Unit: g"."""
     if (match := _STATED_UNIT.fullmatch(line)) and unit_in(match[1]) in _ACCELERATION:
-        channels = len(settings.sensor.channels)
-        check_units([match[1]] * channels + [None] * (len(settings.wanted_columns) - channels), settings)
+        check_units(settings.for_each_column(match[1], None, None), settings)
     if match := _STATED_RATE.match(line):
-        number, scale = match[2].replace(",", "."), 1000 if match[1] or match[3] else 1
+        number = match[2].replace(",", ".")
+        scale = 1000 if match[1] or match[3] else 1
         is_grouped = re.fullmatch(r"\d+\.\d{3}", number) and float(number.replace(".", "")) == settings.sensor.rate_hz
         if not is_grouped:
             check_rate(float(number) * scale, settings)
@@ -134,14 +140,17 @@ def check_title(line: str, settings: FeedSettings) -> None:
 def clock_in(headings: Sequence[str], units: Sequence[str | None]) -> tuple[int, float] | None:
     """The place of a time column that states its unit, and that unit in seconds."""
     for place, (heading, unit) in enumerate(zip(headings, units, strict=False)):
-        name, _, ending = name_and_unit(heading)[0].partition("_")
+        name, _, ending = bare_name(heading).partition("_")
         if name in ("t", "time", "timestamp") and (scale := _TIME.get(unit_in(unit or ending) or "")):
             return place, scale
     return None
 
 
 def check_clock(times_s: Array, settings: FeedSettings) -> None:
-    """Pauses mislead the mean step and rounding misleads the median, so the rate may lie anywhere between."""
+    """Pauses distort the mean time step, and rounding distorts the median. Any step between the two is accepted."""
     steps_s = np.diff(times_s[np.abs(times_s) < 1e12])
-    if len(steps_s) >= 20 and min(usual_s := sorted([float(np.median(steps_s)), float(steps_s.mean())])) > 0:
-        check_rate(1 / min(max(1 / settings.sensor.rate_hz, usual_s[0]), usual_s[1]), settings, _CLOCK_TOLERANCE)
+    if len(steps_s) < 20:
+        return
+    shortest_s, longest_s = sorted([float(np.median(steps_s)), float(steps_s.mean())])
+    if shortest_s > 0:
+        check_rate(1 / min(max(1 / settings.sensor.rate_hz, shortest_s), longest_s), settings, _CLOCK_TOLERANCE)

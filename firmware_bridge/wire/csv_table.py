@@ -21,11 +21,12 @@ class CsvTable:
     width: int
     wanted: tuple[int, ...]
     padding: int = 0  # empty cells that end each line
-    has_points: bool = False  # so a comma in a number is no decimal comma
+    has_points: bool = False  # the numbers have decimal points, so a comma in one is not a decimal comma
 
     def parse_all(self, text: bytes) -> Array | None:
         """The wanted cells of whole lines, or None if any line needs a closer look."""
-        text, width = self._tidy(text), self.width + self.padding
+        text = self._tidy(text)
+        width = self.width + self.padding
         codes = np.frombuffer(text, np.uint8)
         is_newline = codes == NEWLINE
         marks_at = np.flatnonzero((codes == ord(self.separator)) | is_newline)
@@ -89,12 +90,13 @@ class CsvTable:
     def is_comment(self, line: str) -> bool:
         if comment_in(line) is None:
             return False
-        begins_with_empty_cell = self.separator == ";" == line.lstrip()[0]
+        begins_with_empty_cell = self.separator == ";" and line.lstrip().startswith(";")
         return not begins_with_empty_cell or self.wanted_cells(line) is None
 
     def samples_in(self, line: bytes) -> int:
         """How many samples an unreadable line stood for. A banner or noise stands for none."""
-        line, usual = self._tidy(line), self.width + self.padding - 1
+        line = self._tidy(line)
+        usual = self.width + self.padding - 1
         numeric = len(line) - len(line.translate(None, b"0123456789.+-" + self.separator.encode()))
         separators = line.count(self.separator.encode())
         if 2 * numeric < len(line) and separators != usual:
@@ -107,19 +109,12 @@ def _quoted_cell(separator: str) -> re.Pattern[bytes]:
 
 
 class RowCounter:
-    """A table has no counter. A bad row is one lost sample where nothing else can tell; with a
-    chainage column the next block is only marked `after_noise`, and the chainage decides.
-    """
+    """Numbers the rows. A bad row counts as one lost sample, unless a position column can show what was lost."""
 
     def __init__(self, settings: FeedSettings, stream: Stream) -> None:
         self._settings, self._stream = settings, stream
         self._scales = np.array(settings.si_per_unit)
-        limits = (
-            [MAX_ACCEL_MS2] * len(settings.sensor.channels)
-            + [MAX_POSITION] * bool(settings.position_column)
-            + [_MAX_SPEED_MPS] * bool(settings.position.speed_column)
-        )
-        self.limits = np.array(limits) / self._scales
+        self.limits = np.array(settings.for_each_column(MAX_ACCEL_MS2, MAX_POSITION, _MAX_SPEED_MPS)) / self._scales
         self._index, self._after_noise = 0, False
 
     def lose(self, samples: int) -> None:
@@ -128,7 +123,7 @@ class RowCounter:
             self._index += samples
 
     def block(self, rows: Array) -> SampleBlock:
-        """Of rows that are within the limits."""
+        """The rows must be within the limits."""
         values = rows * self._scales
         channels = len(self._settings.sensor.channels)
         block = SampleBlock(

@@ -13,7 +13,7 @@ from railedge.firmware_bridge.wire import frames
 from railedge.firmware_bridge.wire.frames import MAX_FRAME_BYTES, Descriptor, Quantity, WireField
 
 MAX_WAITING_NOTES = 1024  # beyond which the oldest go
-_KEPT_BYTES = 1 << 20  # of an overlong frame, whose CRC tells a sender's mistake from noise
+_KEPT_BYTES = 1 << 20  # of a frame that is too long. A valid CRC shows that it is the sender's mistake, not noise
 _LARGEST_INDEX = 2**53  # that a float holds exactly
 _MOST_LOST_IN_A_WRAP = 4096  # samples
 
@@ -28,7 +28,8 @@ class FrameDecoder:
         self.rejected = 0
         self._settings = settings
         self._tail = bytearray()
-        self._described = self._samples_head = self._latest = b""  # payloads, and how those of samples begin
+        self._described = self._latest = b""  # the payloads of the latest descriptor, and of the latest samples
+        self._samples_head = b""  # how each frame of this stream's samples begins
         self._run: list[bytes] = []
         self._run_index, self._run_is_after_noise = 0, False
         self._blocks: list[SampleBlock] = []
@@ -37,12 +38,13 @@ class FrameDecoder:
 
     def feed(self, data: bytes) -> list[SampleBlock]:
         *sealed, rest = data.split(b"\0")
-        # Input with no delimiter is counted as it outgrows a frame, since it may never end.
-        self.rejected -= len(self._tail) > MAX_FRAME_BYTES
+        was_too_long = len(self._tail) > MAX_FRAME_BYTES
         if sealed:
-            sealed[0], self._tail = bytes(self._tail) + sealed[0], bytearray()
+            sealed[0] = bytes(self._tail) + sealed[0]
+            self._tail = bytearray()
         self._tail += rest[: _KEPT_BYTES - len(self._tail)]
-        self.rejected += len(self._tail) > MAX_FRAME_BYTES
+        # An unfinished frame counts as rejected while it is too long, since its end may never come.
+        self.rejected += int(len(self._tail) > MAX_FRAME_BYTES) - int(was_too_long)
         for frame in filter(None, sealed):
             payload = frames.unseal(frame) if len(frame) < _KEPT_BYTES else None
             if payload is not None and len(frame) > MAX_FRAME_BYTES:
@@ -58,7 +60,7 @@ class FrameDecoder:
 
     def skip(self) -> None:
         self._tail.clear()
-        if self._described and self._descriptor.counter_bits == 16:  # it may have gone right round unseen
+        if self._described and self._descriptor.counter_bits == 16:  # it may have wrapped around during the gap
             self._begin_stream(None)
 
     def restart(self) -> None:
@@ -94,7 +96,7 @@ class FrameDecoder:
         self._layout = FrameLayout(descriptor, self._settings)
         self._described, self._descriptor = payload, descriptor
         self._samples_head = frames.HEAD.pack(frames.WIRE_VERSION, frames.SAMPLES, stream_id)
-        self._counter_turn: int = 2**descriptor.counter_bits
+        self._counter_range: int = 2**descriptor.counter_bits
         # A counter that wraps does not say how long ago sample 0 was.
         self._begin_stream(descriptor.start_s if descriptor.counter_bits == 64 else None)
         return True
@@ -109,10 +111,11 @@ class FrameDecoder:
         if rows_bytes <= 0 or payload == self._latest:  # which was sent twice
             return False
         counter, count, flags = frames.SAMPLES_HEAD.unpack_from(payload, frames.HEAD.size)
-        if rows_bytes != count * self._layout.row_bytes or counter >= _LARGEST_INDEX or counter >= self._counter_turn:
+        if rows_bytes != count * self._layout.row_bytes or counter >= _LARGEST_INDEX or counter >= self._counter_range:
             return False
-        index, after_noise = self._next_index, flags & frames.AFTER_NOISE_FLAG
-        if index is None or counter != index % self._counter_turn or after_noise:
+        index = self._next_index
+        after_noise = flags & frames.AFTER_NOISE_FLAG
+        if index is None or counter != index % self._counter_range or after_noise:
             self._close_run()
             index = self._index_of(counter)
         if not self._run:
@@ -122,11 +125,11 @@ class FrameDecoder:
         return True
 
     def _index_of(self, counter: int) -> int:
-        """A counter that goes back has wrapped if it was near its end. Else the sender restarted and kept its id."""
+        """If the counter goes back from near its end, it wrapped. Otherwise the sender restarted with the same id."""
         if self._next_index is None:
             return counter
-        lost = (counter - self._next_index) % self._counter_turn
-        if counter >= self._next_index % self._counter_turn or lost <= _MOST_LOST_IN_A_WRAP:
+        lost = (counter - self._next_index) % self._counter_range
+        if counter >= self._next_index % self._counter_range or lost <= _MOST_LOST_IN_A_WRAP:
             return self._next_index + lost
         # Only a named acquisition that is played again has the same date again.
         self._begin_stream(self._stream.start_s if self._stream.acquisition else None)
@@ -139,8 +142,10 @@ class FrameDecoder:
         # Some frame passed its check but holds an impossible value, and it alone is dropped.
         index, after_noise = self._run_index, self._run_is_after_noise
         for payload in run:
-            self.rejected += not self._deliver([payload], index, after_noise)
-            index, after_noise = index + frames.SAMPLES_HEAD.unpack_from(payload, frames.HEAD.size)[1], False
+            if not self._deliver([payload], index, after_noise):
+                self.rejected += 1
+            index = index + frames.SAMPLES_HEAD.unpack_from(payload, frames.HEAD.size)[1]
+            after_noise = False
 
     def _deliver(self, run: list[bytes], first_index: int, after_noise: bool) -> bool:
         columns = self._layout.columns(run)
@@ -153,7 +158,7 @@ class FrameDecoder:
 
 class FrameLayout:
     def __init__(self, descriptor: Descriptor, settings: FeedSettings) -> None:
-        """Refuses a feed that the config does not describe."""
+        """Finds the config's columns in the frames. Refuses a feed that the config does not describe."""
         sensor, position = settings.sensor, settings.position
         if not math.isclose(descriptor.rate_hz, sensor.rate_hz, rel_tol=1e-3):
             raise RailedgeError(
@@ -174,8 +179,9 @@ class FrameLayout:
             name: struct.Struct(f"<{_ENDS_AT + at}x{kind.char}{ends_type.itemsize - kind.itemsize}x{kind.char}")
             for name, (kind, at, *_) in (ends_type.fields or {}).items()
         }
-        self._names, scales = [field.name for field in channels], [field.scale for field in channels]
-        # Most senders put just these channels in a row, all alike, and then a row needs no taking apart.
+        self._names = [field.name for field in channels]
+        scales = [field.scale for field in channels]
+        # Most senders put only these channels in a row, all of one type. The rows are then a plain matrix.
         kinds = {self._row_type[name] for name in self._names}
         self._plain_type = kinds.pop() if len(kinds) == 1 and self._row_type.names == tuple(self._names) else None
         self._scale = scales[0] if len(set(scales)) == 1 else np.array(scales)
@@ -206,10 +212,10 @@ class FrameLayout:
         return np.asarray(np.multiply(sent, self._scale, dtype=np.float32))
 
     def _values(self, field: WireField, payloads: list[bytes], data: bytes) -> Array:
-        if not field.per_block:
-            values = np.frombuffer(data, self._row_type)[field.name].astype(np.float64)
-        else:
+        if field.per_block:
             values = self._interpolate(field, payloads)
+        else:
+            values = np.frombuffer(data, self._row_type)[field.name].astype(np.float64)
         return values if field.scale == 1 else values * field.scale
 
     def _interpolate(self, field: WireField, payloads: list[bytes]) -> Array:

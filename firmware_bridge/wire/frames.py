@@ -63,8 +63,9 @@ class Descriptor:
         return np.dtype([(field.name, NUMBER_TYPES[field.number_type]) for field in chosen])
 
     def pack(self) -> bytes:
-        flags = SIMULATED_FLAG * self.simulated | UNCOUNTED_FLAG * (not self.counted)
-        flags |= DATED_FLAG * (self.start_s is not None)
+        flags = SIMULATED_FLAG if self.simulated else 0
+        flags |= 0 if self.counted else UNCOUNTED_FLAG
+        flags |= 0 if self.start_s is None else DATED_FLAG
         body = _DESCRIPTOR_HEAD.pack(flags, self.counter_bits, self.rate_hz, self.start_s or 0.0, len(self.fields))
         for field in self.fields:
             name = field.name.encode()
@@ -77,7 +78,8 @@ class Descriptor:
     def unpack(cls, body: bytes) -> "Descriptor":
         """Raises ValueError or struct.error on a body that is no descriptor."""
         flags, counter_bits, rate_hz, start_s, count = _DESCRIPTOR_HEAD.unpack_from(body)
-        fields, at = [], _DESCRIPTOR_HEAD.size
+        fields = []
+        at = _DESCRIPTOR_HEAD.size
         for _ in range(count):
             quantity, number_type, per_block, scale, length = _FIELD_HEAD.unpack_from(body, at)
             at += _FIELD_HEAD.size + length
@@ -121,6 +123,16 @@ def unseal(frame: bytes) -> bytes | None:
     return payload if intact else None
 
 
+def holds_a_frame(data: bytes, most: int = -1) -> bool:
+    """Whether any frame is intact. `most` limits how many are tried."""
+    return any(unseal(frame) for frame in data.split(b"\0", most))
+
+
+def bytes_per_sample(settings: FeedSettings) -> tuple[float, float]:
+    """The least is 16 bits for each channel. The usual is 32 bits for each column, and a tenth for the framing."""
+    return 2 * len(settings.sensor.channels), 4 * len(settings.wanted_columns) * 1.1
+
+
 class FrameEncoder:
     """Writes blocks as floats with a position for each sample, so that nothing is rounded."""
 
@@ -134,9 +146,9 @@ class FrameEncoder:
     def encode(self, block: SampleBlock) -> bytes:
         if any(len(note) > MAX_NOTE_BYTES for note in block.notes):
             raise ValueError(f"a note holds at most {MAX_NOTE_BYTES} bytes")
-        # The leading zero ends whatever noise the reader has seen so far.
-        frames = [b"\0"] if block.stream is not self._stream else []
-        if frames:
+        frames = []
+        if block.stream is not self._stream:
+            frames.append(b"\0")  # it ends any noise that the reader has seen so far
             self._begin(block)
         frames += [seal(NOTE, self.stream_id, note) for note in block.notes]
         columns = (block.accel_ms2, block.position, block.speed_mps)
@@ -145,14 +157,16 @@ class FrameEncoder:
             if column is not None:
                 rows[name] = column
         per_frame = _PAYLOAD_BYTES // rows.itemsize
-        self._flags |= AFTER_NOISE_FLAG * block.after_noise
+        if block.after_noise:
+            self._flags |= AFTER_NOISE_FLAG
         for start in range(0, len(rows), per_frame):
             if self._frames_sent % _FRAMES_PER_DESCRIPTOR == 0:
                 frames.append(self._sealed_descriptor)
             part = rows[start : start + per_frame]
             body = SAMPLES_HEAD.pack(block.first_index + start, len(part), self._flags) + part.tobytes()
             frames.append(seal(SAMPLES, self.stream_id, body))
-            self._frames_sent, self._flags = self._frames_sent + 1, 0
+            self._frames_sent = self._frames_sent + 1
+            self._flags = 0
         return b"".join(frames)
 
     def _begin(self, block: SampleBlock) -> None:

@@ -1,7 +1,7 @@
 """WitMotion's standard frames: 0x55, a type, four 16-bit words, and the sum of those ten bytes.
 
-An 8-bit sum passes one false frame in 256, so a frame is believed only between two others that pass.
-Damage therefore costs the frame on each side of it, and a sample waits for the frame after it.
+One false frame in 256 has a correct 8-bit sum, so a frame is accepted only between two other correct frames.
+Damage therefore also costs the frame on each side of it, and a sample waits for the frame after it.
 """
 
 import numpy as np
@@ -14,11 +14,11 @@ from railedge.firmware_bridge.settings import STANDARD_GRAVITY, FeedSettings
 FRAME_BYTES = 11
 _SYNC, _ACCELERATION, _ANGULAR_RATE = 0x55, 0x51, 0x52
 _DEFAULT_RANGE_G = 16.0
-_PROOF_FRAMES = 4  # which random bytes imitate once in 2**80
+_PROOF_FRAMES = 4  # random bytes look like this many frames only once in 2**80
 
 
 def is_witmotion(head: bytes) -> bool:
-    """Whether a file that begins so holds these frames. Plain text that happens to pass is text."""
+    """Whether a file that begins with `head` holds these frames. ASCII text never does, even if its sums fit."""
     is_intact = _intact_frames(np.frombuffer(head, np.uint8))
     span = (_PROOF_FRAMES - 1) * FRAME_BYTES + 1
     if len(is_intact) < span:
@@ -42,19 +42,21 @@ class WitMotionDecoder:
         text = np.frombuffer(self._tail + data, np.uint8)
         is_intact = _intact_frames(text)
         pairs = np.flatnonzero(is_intact[:-FRAME_BYTES] & is_intact[FRAME_BYTES:])
-        blocks, at = [], 0
+        blocks = []
+        at = 0
         while True:
             if not self._is_in_step:
                 found = np.searchsorted(pairs, at)
                 if found == len(pairs):
                     at = max(at, len(is_intact) - FRAME_BYTES)
                     break
-                at, self._is_in_step = int(pairs[found]) + FRAME_BYTES, True
+                at = int(pairs[found]) + FRAME_BYTES
+                self._is_in_step = True
             ahead = is_intact[at::FRAME_BYTES]
             is_broken = not ahead.all()
-            believed = max(0, (int(ahead.argmin()) if is_broken else len(ahead)) - 1)
-            blocks += self._samples_of(text[at : at + believed * FRAME_BYTES])
-            at += believed * FRAME_BYTES
+            accepted = max(0, (int(ahead.argmin()) if is_broken else len(ahead)) - 1)
+            blocks += self._samples_of(text[at : at + accepted * FRAME_BYTES])
+            at += accepted * FRAME_BYTES
             if not is_broken:
                 break
             self.rejected += 1
@@ -63,15 +65,21 @@ class WitMotionDecoder:
         return blocks
 
     def skip(self) -> None:
-        self._tail, self._is_in_step, self._after_noise = b"", False, True
+        self._tail = b""
+        self._is_in_step = False
+        self._after_noise = True
 
     def restart(self) -> None:
         self._stream, self._index = Stream(), 0
-        self._tail, self._is_in_step, self._after_noise = b"", True, False
+        self._tail = b""
+        self._is_in_step = True
+        self._after_noise = False
 
     def finish(self) -> list[SampleBlock]:
-        """The end of the input, or the start of a frame that it cut short, vouches for the last frame."""
-        last, rest, self._tail = self._tail[:FRAME_BYTES], self._tail[FRAME_BYTES:], b""
+        """The last frame is accepted if nothing follows it, or only the start of another frame."""
+        last = self._tail[:FRAME_BYTES]
+        rest = self._tail[FRAME_BYTES:]
+        self._tail = b""
         if self._is_in_step and len(last) == FRAME_BYTES and rest[:1] in (b"", bytes([_SYNC])):
             return self._samples_of(np.frombuffer(last, np.uint8))
         return []
@@ -88,7 +96,7 @@ class WitMotionDecoder:
 
 
 class WitMotionEncoder:
-    """Rounds and clips as the sensor does. An empty frame of another type vouches for the ends of a block."""
+    """Rounds and clips as the sensor does. An empty frame follows each block, so that its last sample is accepted."""
 
     def __init__(self, settings: FeedSettings) -> None:
         self._axes, self._ms2_per_count = _axes_and_scale(settings)
@@ -101,7 +109,13 @@ class WitMotionEncoder:
         self._next_index = block.end_index
         words = np.zeros((len(block), 4), "<i2")
         words[:, self._axes] = np.rint(block.accel_ms2 / self._ms2_per_count).clip(-(2**15), 2**15 - 1)
-        return (b"\0" + self._filler) * has_gap + _seal(_ACCELERATION, words) + self._filler
+        lead = b"\0" + self._filler if has_gap else b""
+        return lead + _seal(_ACCELERATION, words) + self._filler
+
+
+def bytes_per_sample(settings: FeedSettings) -> tuple[float, float]:
+    """The sensor usually sends three frames of other types with each frame of acceleration."""
+    return FRAME_BYTES, 4 * FRAME_BYTES
 
 
 def _axes_and_scale(settings: FeedSettings) -> tuple[list[int], float]:

@@ -8,7 +8,7 @@ from railedge.edge.log.acquisitions import discredit_passes
 from railedge.edge.log.formats import LOG
 from railedge.edge.log.waveforms import WaveformStore
 from railedge.firmware_bridge.common.times import DatedBy, parse_time
-from railedge.firmware_bridge.gnss.nmea import Fix
+from railedge.firmware_bridge.gnss import Fix
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.train.simulation.campaign import nmea_log
 from railedge.train.simulation.ride import steady_trip

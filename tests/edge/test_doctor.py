@@ -132,7 +132,7 @@ def test_a_faulty_feed_is_named(work, line, rate_hz, wire_format, expected):
 def test_the_rate_is_judged_only_as_far_as_the_arrivals_allow(rate_hz, jitter_s, verdict):
     times_s = np.arange(0, 3, 0.01)
     late_s = np.random.default_rng(0).normal(0, jitter_s, len(times_s))
-    heard = feed.Heard(samples=6000, arrivals=list(zip(times_s + late_s, rate_hz * times_s, strict=True)))
+    heard = feed.Reception(samples=6000, arrivals=list(zip(times_s + late_s, rate_hz * times_s, strict=True)))
     assert [each.verdict for each in feed.check_feed(heard, Path("port"), config_of())] == [verdict]
 
 

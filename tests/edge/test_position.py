@@ -7,7 +7,7 @@ import pytest
 
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.position.locator import Location
-from railedge.edge.position.navigator import recognise
+from railedge.edge.position.navigator import recognise_station
 from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
 from railedge.firmware_bridge.wire.frames import FrameEncoder
@@ -56,8 +56,8 @@ def test_a_metro_car_finds_itself_by_its_stops_even_when_it_has_been_turned(work
 
 
 def test_evenly_spaced_stations_are_not_guessed():
-    assert recognise([0, 1000, 2000], [0, 1000, 2000, 3000, 4000], facing=1) is None
-    assert recognise([0, 1000, 2000, 3000, 4000], [0, 1000, 2000, 3000, 4000], facing=1) == (4000, 1)
+    assert recognise_station([0, 1000, 2000], [0, 1000, 2000, 3000, 4000], facing=1) is None
+    assert recognise_station([0, 1000, 2000, 3000, 4000], [0, 1000, 2000, 3000, 4000], facing=1) == (4000, 1)
 
 
 def test_a_position_that_has_drifted_too_long_enters_no_history(work):

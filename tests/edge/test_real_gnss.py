@@ -6,7 +6,7 @@ import pytest
 
 from railedge.edge.position.route import earth_xyz, load_route
 from railedge.firmware_bridge.common.times import parse_time
-from railedge.firmware_bridge.gnss.fix_files import read_fixes
+from railedge.firmware_bridge.gnss import read_fixes
 from support.journeys import RATE_HZ, TACHO, block_of, config_text, errors_m, placed, record
 from support.workspace import column
 

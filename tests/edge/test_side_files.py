@@ -11,7 +11,7 @@ from railedge.edge.config import load_config
 from railedge.edge.passes.rail_pass import Segment
 from railedge.edge.position.route import earth_xyz, load_route
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.gnss.fix_files import read_fixes
+from railedge.firmware_bridge.gnss import read_fixes
 from railedge.firmware_bridge.recordings.recording import Recording
 from support.mutation import ROUNDS, mutants
 from support.signals import config_of, run_csv

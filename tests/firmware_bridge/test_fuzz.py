@@ -11,7 +11,7 @@ import pytest
 
 from railedge.firmware_bridge.blocks import MAX_ACCEL_MS2, SampleBlock, Stream
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.gnss.nmea import NmeaDecoder
+from railedge.firmware_bridge.gnss import NmeaDecoder
 from railedge.firmware_bridge.wire import frames
 from railedge.firmware_bridge.wire.frame_decoder import FrameDecoder
 from railedge.firmware_bridge.wire.frames import Descriptor, Quantity, WireField

@@ -4,8 +4,7 @@ import pytest
 
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.common.times import parse_time
-from railedge.firmware_bridge.gnss.fix_files import read_fixes
-from railedge.firmware_bridge.gnss.nmea import Fix, NmeaDecoder
+from railedge.firmware_bridge.gnss import Fix, NmeaDecoder, read_fixes
 from support.signals import split_at_random
 
 RECEIVERS = "beidou-gb bt451 garmin48 haicom-305N mtk-3301 neo-m8n nmea-rtk quectel-L70 ublox-8 ublox-zed-f9p-nmea"

@@ -11,8 +11,7 @@ import serial
 
 from railedge.edge.config import load_config
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
-from railedge.firmware_bridge.link.replay import play
+from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal, play
 from railedge.firmware_bridge.recordings.recording import Recording
 from railedge.train.simulation.campaign import route_geojson, write_recording
 from support.manual import command_of

@@ -14,7 +14,7 @@ from railedge.train.datasets.life import Life, Visit
 from railedge.train.fitting.examples import View
 from railedge.train.fitting.life import share_by_age
 from railedge.train.fitting.life_calibration import HeldOut, calibrate
-from railedge.train.fitting.life_lesson import censored_loss
+from railedge.train.fitting.life_tasks import censored_loss
 from railedge.train.networks.life import LifeNetwork
 from railedge.train.networks.trend import TrendNetwork, TrendScales
 from railedge.train.settings import PRESETS, LifeSettings, TrendSettings, changed, parse_assignments, preset

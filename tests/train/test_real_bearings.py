@@ -9,7 +9,7 @@ from railedge.edge.predictions.manifest import PRECISIONS
 from railedge.edge.runtimes.bundle import load_bundle
 from railedge.edge.runtimes.onnx_runner import OnnxRunner
 from railedge.train.datasets.load import read_bearing
-from railedge.train.evaluation.traces import predict_life
+from railedge.train.evaluation.scores import predict_life
 from railedge.train.fitting.checkpoints import load_models
 from railedge.train.fitting.examples import network_inputs, origins_of
 from support.workspace import BEARING_CONFIG, Workspace, column, timeless

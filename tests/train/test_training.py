@@ -12,12 +12,13 @@ from railedge.edge.measurements.features import FEATURE_NAMES
 from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.pipeline.recorded_runs import open_runs
 from railedge.edge.pipeline.start import analyze_runs
+from railedge.firmware_bridge.common import messages
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.train.datasets.life import strangers
+from railedge.train.datasets.life import unseen_lives
 from railedge.train.datasets.load import load_dataset
 from railedge.train.evaluation.protocols import held_out
 from railedge.train.evaluation.report import figures
-from railedge.train.evaluation.traces import predict_life
+from railedge.train.evaluation.scores import predict_life
 from railedge.train.fitting import loop
 from railedge.train.fitting.checkpoints import Models, load_models
 from railedge.train.fitting.chi import make_chi
@@ -59,9 +60,9 @@ def test_a_killed_training_resumes_to_the_very_same_network_and_a_refitted_chi_v
 
 
 def test_a_network_stopped_between_two_batches_carries_on_exactly(trained, tmp_path, monkeypatch):
-    class Interrupted(loop.Progress):
-        def note(self, name, batch, *state):
-            super().note(name, batch, *state)
+    class Interrupted(loop.ResumeState):
+        def save_if_due(self, name, batch, *state):
+            super().save_if_due(name, batch, *state)
             if batch == 7:
                 raise KeyboardInterrupt
 
@@ -70,8 +71,15 @@ def test_a_network_stopped_between_two_batches_carries_on_exactly(trained, tmp_p
     job = (dataset, make_chi(dataset), LifeSettings(members=1, folds=0, epochs=4, reads=("both",)), 0)
     with pytest.raises(KeyboardInterrupt):
         fit_life(*job, Interrupted(tmp_path))
-    resumed, straight = (fit_life(*job, kept).network.state_dict() for kept in (loop.Progress(tmp_path), None))
+    resumed, straight = (fit_life(*job, kept).network.state_dict() for kept in (loop.ResumeState(tmp_path), None))
     assert all(resumed[name].equal(straight[name]) for name in straight)
+
+
+def test_training_shows_its_progress(trained, monkeypatch, capsys):
+    monkeypatch.setattr(messages, "_LINE_EVERY_S", 0)
+    dataset = load_dataset([trained / "lives"])
+    fit_trend(dataset, make_chi(dataset), TrendSettings(members=1, folds=0, epochs=1), 0)
+    assert "Training network 1 of 1: 100%" in capsys.readouterr().err
 
 
 def test_a_log_with_marks_gives_the_same_life_as_its_recording(rig):
@@ -159,7 +167,7 @@ def test_a_life_is_recognised_in_any_large_part_of_it(trained):
     (life,) = load_dataset([trained / "unseen"]).lives
     parts = [replace(life, visits=life.visits[part]) for part in (slice(1, None), slice(1, None, 2), slice(20, 30))]
     others = load_dataset([trained / "lives"]).lives
-    assert [each.name for each in strangers(parts + others, [life.identity])] == [each.name for each in others]
+    assert [each.name for each in unseen_lives(parts + others, [life.identity])] == [each.name for each in others]
 
 
 def test_rail_that_was_old_when_first_seen_is_not_the_healthy_baseline(trained):

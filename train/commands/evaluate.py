@@ -1,9 +1,8 @@
 """`evaluate`, `reproduce life` and `reproduce trend`."""
 
 import json
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,18 +18,15 @@ _Full = Annotated[bool, typer.Option("--full", help="At the paper's own size, wh
 _Epochs = Annotated[int | None, typer.Option(min=1, help="For every network.")]
 
 
-class Protocol(str, Enum):
-    HELD_OUT = "held-out"
-    CROSS_VALIDATION = "cross-validation"
-    PAPER = "paper"
+_Protocol = Literal["held-out", "cross-validation", "paper"]
 
 
 def evaluate(
     folder: Annotated[Path, typer.Argument(help="The folder that `train` wrote.")],
     data: Data,
     protocol: Annotated[
-        Protocol, typer.Option(help="The last two train anew on splits of the data, with the folder's settings.")
-    ] = Protocol.HELD_OUT,
+        _Protocol, typer.Option(help="The last two train anew on splits of the data, with the folder's settings.")
+    ] = "held-out",
     seeds: Annotated[int, typer.Option(min=1, help="How many times those two do so.")] = 1,
     plot: Annotated[Path | None, typer.Option(help="Also draw it, into this .png, .svg or .pdf file.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
@@ -50,21 +46,20 @@ def evaluate(
     if not life and not trend:
         raise RailedgeError(f"{folder} has no network. Run `railedge train rul` or `train trend` first.")
     dataset = load_dataset(data, interval_days, config, waveforms=models.reads_waveforms)
-    if protocol is Protocol.HELD_OUT:
+    if protocol == "held-out":
         outcome = protocols.held_out(models, dataset)
     else:
-        split = protocols.papers_splits if protocol is Protocol.PAPER else protocols.cross_validation
+        split = protocols.papers_splits if protocol == "paper" else protocols.cross_validation
         outcome = split(dataset, life, trend, range(seeds))
         if any(settings and settings.tuned for settings in (life, trend)):
             outcome.add_leak(protocols.TUNED_LEAK)
-    figures = {"data": dataset.domain, "protocol": protocol.value} | report.figures(outcome)
+    figures = {"data": dataset.domain, "protocol": protocol} | report.figures(outcome)
     typer.echo(json.dumps(figures, indent=2) if as_json else "\n".join(report.tables(figures)))
     if plot:
         from railedge.train.evaluation import plots
 
-        plots.plot(
-            outcome.traces, " ".join([f"Data: {dataset.domain}. Protocol: {protocol.value}.", *outcome.leaks]), plot
-        )
+        title = " ".join([f"Data: {dataset.domain}. Protocol: {protocol}.", *outcome.leaks])
+        plots.plot(outcome.traces, title, plot)
         logger.info(f"Wrote {plot}")
 
 

@@ -1,8 +1,6 @@
 """`train chi`, `train rul`, `train trend` and `tune`."""
 
-from enum import Enum
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,6 +9,7 @@ from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 from railedge.train.commands.options import Assignments, CapturesConfig, Data, Epochs, IntervalDays, Out, Seed
 
 app = typer.Typer(help="Fit the CHI and the networks on whole lives.", no_args_is_help=True)
+_Sampler = Literal["micpo", "cpo", "tpe", "random"]
 
 
 @app.command()
@@ -23,7 +22,7 @@ def chi(data: Data, out: Out, interval_days: IntervalDays = None, config: Captur
     checkpoint = make_chi(load_dataset(data, interval_days, config))
     save_chi(checkpoint, out)
     rows = [
-        [name, *each.row, "kept" * (name in checkpoint.fit.features)]
+        [name, *each.row, "kept" if name in checkpoint.fit.features else ""]
         for name, each in sorted(checkpoint.scores.items(), key=lambda item: -item[1].combined)
     ]
     typer.echo(table("How well each feature follows a life", ["feature", *"MSRC", ""], rows))
@@ -71,30 +70,12 @@ def trend(
     train_into(out, load_dataset(data, interval_days, config), settings, seed)
 
 
-if TYPE_CHECKING:
-    from railedge.train.search.study import SamplerName
-    from railedge.train.search.tuning import Job
-    from railedge.train.settings import Settings
-
-
-class Network(str, Enum):
-    TREND = "trend"
-    RUL = "rul"
-
-
-class Sampler(str, Enum):
-    MICPO = "micpo"
-    CPO = "cpo"
-    TPE = "tpe"
-    RANDOM = "random"
-
-
 def tune(
     data: Data,
     out: Out,
-    network: Annotated[Network, typer.Option(help="rul searches a grid.")] = Network.TREND,
+    network: Annotated[Literal["trend", "rul"], typer.Option(help="rul searches a grid.")] = "trend",
     trials: Annotated[int, typer.Option(min=1, help="In all, over every process and every resumption.")] = 40,
-    sampler: Annotated[Sampler | None, typer.Option(help="For trend. Default: micpo.")] = None,
+    sampler: Annotated[_Sampler | None, typer.Option(help="For trend. Default: micpo.")] = None,
     storage: Annotated[str | None, typer.Option(help="Optuna's database URL. Default: tuning.db in --out.")] = None,
     preset: Annotated[str | None, typer.Option(help="The network to tune, as for `train`.")] = None,
     assignments: Assignments = None,
@@ -107,12 +88,12 @@ def tune(
     from railedge.train.datasets.load import load_dataset
     from railedge.train.fitting.chi import chi_for, save_chi
     from railedge.train.fitting.examples import origins_of
-    from railedge.train.fitting.folder import choose_settings
+    from railedge.train.fitting.folder import choose_settings, save_tuned
     from railedge.train.search.tuning import life_job, trend_job
     from railedge.train.settings import LifeSettings, TrendSettings, parse_assignments
 
     job: Any
-    if network is Network.RUL:
+    if network == "rul":
         if sampler:
             raise RailedgeError("the life network is searched on a grid. Leave out --sampler.")
         life = choose_settings(LifeSettings, None, preset, epochs, assignments or ())
@@ -123,31 +104,16 @@ def tune(
         trend = choose_settings(TrendSettings, None, preset, epochs, assignments or ())
         dataset = load_dataset(data, interval_days, config)
         chi = chi_for(dataset, out)
-        job = trend_job(
-            origins_of(chi.select(dataset).lives, chi.fit, dataset.step_s, trend), chi, dataset.step_s, trend, seed
-        )
-    kind: SamplerName = "grid" if network is Network.RUL else (sampler or Sampler.MICPO).value
+        origins = origins_of(chi.select(dataset).lives, chi.fit, dataset.step_s, trend)
+        job = trend_job(origins, chi, dataset.step_s, trend, seed)
     save_chi(chi, out)
-    _search(
-        job.fixing(parse_assignments(assignments or ())),
-        out,
-        storage or f"sqlite:///{out / 'tuning.db'}",
-        trials,
-        kind,
-        seed,
-    )
-
-
-def _search(job: "Job[Settings]", out: Path, storage: str, trials: int, sampler: "SamplerName", seed: int) -> None:
-    from railedge.train.fitting.folder import save_tuned
-
-    best, study = job.search(storage, trials, sampler, seed)
+    job = job.fixing(parse_assignments(assignments or ()))
+    storage = storage or f"sqlite:///{out / 'tuning.db'}"
+    best, study = job.search(storage, trials, "grid" if network == "rul" else sampler or "micpo", seed)
     untuned = job.error_of(job.settings)
     found = ", ".join(f"{key} = {value:.3g}" for key, value in study.best_params.items())
     typer.echo(f"Best validation RMSE: {study.best_value:.4f}, with {found}. Untuned: {untuned:.4f}.")
     if study.best_value >= untuned:
         typer.echo("No trial beat the untuned settings, so those are kept.")
     path = save_tuned(out, best if study.best_value < untuned else job.settings)
-    logger.info(
-        f"Wrote {path}, which `railedge train` will use for this folder, with any --epochs and --set given here."
-    )
+    logger.info(f"Wrote {path}. `railedge train` will use it for this folder, with any --epochs and --set given here.")

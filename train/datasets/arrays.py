@@ -47,24 +47,20 @@ def read_arrays(path: Path, interval_days: float | None = None) -> Dataset:
     axes = [axis.lower() for axis in file.labels("axes", channels, "vertical")]
     if not set(axes) <= set(_AXES) or "vertical" not in axes:
         raise file.error(f"axes holds {', '.join(axes)}. Use {', '.join(_AXES)}, with at least one vertical")
-    layout = PassLayout(
-        rate_hz=file.positive("rate_hz") or 0,
-        points=points,
-        spacing_mm=None,
-        axes=tuple(axes),
-        mounts=("axle_box",) * channels,
-    )
-    dates_s, directions = file.dates_s(count), file.directions(count)
+    rate_hz = file.positive("rate_hz") or 0
+    mounts = ("axle_box",) * channels
+    layout = PassLayout(rate_hz=rate_hz, points=points, spacing_mm=None, axes=tuple(axes), mounts=mounts)
+    dates_s = file.dates_s(count)
+    directions = file.directions(count)
     interval_s = None if dates_s else file.interval_s(interval_days)
     kinds = list(zip(file.labels("condition", count, ""), file.labels("damage", count, ""), strict=True))
     lives = []
     for kind in dict.fromkeys(kinds):
         rows = [row for row in range(count) if kinds[row] == kind]
-        times_s = (
-            [dates_s[row] for row in rows]
-            if dates_s
-            else file.steps([directions[row] for row in rows]) * (interval_s or 0)
-        )
+        if interval_s:
+            times_s = (file.steps([directions[row] for row in rows]) * interval_s).tolist()
+        else:
+            times_s = [dates_s[row] for row in rows]
         visits = [
             Visit.at_fixed_site(float(time_s), passes[row].T, layout, directions[row])
             for time_s, row in sorted(zip(times_s, rows, strict=True))
@@ -101,9 +97,10 @@ def _variables(path: Path) -> dict[str, Array]:
 
 
 def _usual_gap_s(lives: list[Life]) -> float:
-    """In whole days where that fits. Passes within an hour of each other, out and back, are then one visit."""
+    """The usual time between passes. If it is about a day or more, it is rounded to whole days."""
     gaps_s = np.concatenate([np.diff(life.ages_s) for life in lives])
-    gaps_s = gaps_s[gaps_s > (3600 if gaps_s.max(initial=0) > DAY_S / 2 else 0)]
+    same_visit_s = 3600 if gaps_s.max(initial=0) > DAY_S / 2 else 0  # a run out and back is one visit
+    gaps_s = gaps_s[gaps_s > same_visit_s]
     usual_s = float(np.median(gaps_s)) if len(gaps_s) else DAY_S
     return round(usual_s / DAY_S) * DAY_S if usual_s > 0.8 * DAY_S else float(f"{usual_s:.3g}")
 
@@ -123,9 +120,8 @@ class _File:
         if name not in self.variables:
             raise self.error(f"it holds {', '.join(self.variables) or 'nothing'}. Name the accelerations `passes`")
         if unused := [other for other in unknown if other != name]:
-            logger.warning(
-                f"{self.path}: not using {', '.join(unused)}. The names that are read: {', '.join(_NAMES + _FLAGS)}."
-            )
+            known = ", ".join(_NAMES + _FLAGS)
+            logger.warning(f"{self.path}: not using {', '.join(unused)}. The names that are read: {known}.")
         passes = self.variables[name]
         passes = passes[:, None] if passes.ndim == 2 else passes
         if passes.ndim != 3 or passes.dtype.kind not in "fiu" or not passes.size:
@@ -136,17 +132,18 @@ class _File:
                 f"{_MOST_CHANNELS} channels and at least {_FEWEST_SAMPLES} samples, and not over twice as many passes "
                 "as samples"
             )
-        is_sound = (np.abs(passes) < np.float64(1e15)).all(axis=2) & (passes.max(axis=2) > passes.min(axis=2))
-        if not is_sound.all():
-            number, channel = np.argwhere(~is_sound)[0] + 1
+        is_valid = (np.abs(passes) < np.float64(1e15)).all(axis=2) & (passes.max(axis=2) > passes.min(axis=2))
+        if not is_valid.all():
+            number, channel = np.argwhere(~is_valid)[0] + 1
             raise self.error(f"channel {channel} of pass {number} has a gap or never varies. Leave that pass out")
         return passes
 
     def values(self, name: str, count: int) -> list[Any]:
-        """One for all, or one for each. MATLAB's cells are unwrapped."""
+        """`count` values. The variable may hold that many, or one for all. MATLAB's cells are unwrapped."""
         values = [np.ravel(value) for value in self.variables[name].ravel()]
         if len(values) not in (1, count) or any(len(value) != 1 for value in values):
-            raise self.error(f"{name} needs one value" + f", or one for each of {count}" * (count > 1))
+            for_each = f", or one for each of {count}" if count > 1 else ""
+            raise self.error(f"{name} needs one value{for_each}")
         if values[0].dtype.names:
             raise self.error(f"{name} is a MATLAB object. Save it as numbers, or as text with cellstr")
         return [value[0] for value in values] * (count // len(values))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -49,9 +49,9 @@ def pass_key(raw_features: Array) -> int:
 
 
 class Identity(Record):
-    """Recognises a life under another name, grown or cut, and in another car's log."""
+    """Recognises a life, even if it has another name, has more or fewer passes, or is in another car's log."""
 
-    keys: frozenset[int]  # of its first pass and of those with the lowest, which any large part is sure to share
+    keys: frozenset[int]  # the first pass's key and the lowest keys. Any large part of the life has some of these
     place: str | None
     first_s: float
     last_s: float
@@ -109,24 +109,25 @@ class Life:
 
     @property
     def shares(self) -> Array:
-        """Of life left at each visit. For a censored life they are lower bounds."""
+        """The share of life left at each visit. For a censored life they are lower bounds."""
         return 1 - self.ages_s / self.span_s
 
 
-def strangers(lives: list[Life], known: Iterable[Identity]) -> list[Life]:
+def unseen_lives(lives: list[Life], known: Iterable[Identity]) -> list[Life]:
     by_clue = defaultdict(list)
     for identity in known:
         for clue in identity.clues:
             by_clue[clue].append(identity)
-    return [
-        life
-        for life in lives
-        if not any(life.identity.is_of(other) for clue in life.identity.clues for other in by_clue.get(clue, ()))
-    ]
+    unseen = []
+    for life in lives:
+        candidates = (other for clue in life.identity.clues for other in by_clue.get(clue, ()))
+        if not any(map(life.identity.is_of, candidates)):
+            unseen.append(life)
+    return unseen
 
 
 def labelled(lives: list[Life], *, need_waveforms: bool = False) -> list[Life]:
-    """Those with a known start, each without the visits that came after its end."""
+    """The lives with a known start, each without the visits that came after its end."""
     kept = []
     for life in lives:
         visits = [
@@ -149,7 +150,7 @@ class Dataset:
 
     @property
     def kind(self) -> str:
-        car = f"car {self.rig.car!r}, " * bool(self.rig.car)
+        car = f"car {self.rig.car!r}, " if self.rig.car else ""
         signal = f"roughness down to {self.shortest_mm:g} mm" if self.shortest_mm else "acceleration"
         return f"{self.domain}, {car}{signal}, {self.rig.layout}"
 
@@ -157,9 +158,10 @@ class Dataset:
         return replace(self, lives=[life for life in lives if life.visits])
 
     def within(self, speeds_mps: tuple[float, float] | None) -> "Dataset":
-        return self.of(
-            [
-                replace(life, visits=[visit for visit in life.visits if is_within(speeds_mps, visit.speed_mps)])
-                for life in self.lives
-            ]
-        )
+        return self._with_visits(lambda visit: is_within(speeds_mps, visit.speed_mps))
+
+    def in_direction(self, direction: int) -> "Dataset":
+        return self._with_visits(lambda visit: visit.direction == direction)
+
+    def _with_visits(self, keep: Callable[[Visit], bool]) -> "Dataset":
+        return self.of([replace(life, visits=list(filter(keep, life.visits))) for life in self.lives])

@@ -114,8 +114,9 @@ def _joined(one: Life, other: Life) -> Life:
 
 
 def read_bearing(folder: Path) -> Dataset:
-    """The folder's last file is taken for the end of life. A file that the board would mark is left out."""
-    snapshots, name = phm2012.snapshots(folder), folder.resolve().name
+    """The folder's last file is taken for the end of life. A file with a sensor fault is left out."""
+    snapshots = phm2012.snapshots(folder)
+    name = folder.resolve().name
     windows = ((snapshot.age_s, snapshot.read()) for snapshot in snapshots)
     visits = [Visit.at_fixed_site(age_s, accel, _LAYOUT) for age_s, accel in windows if not any(_CHECK.faults(accel.T))]
     if not visits:

@@ -1,5 +1,6 @@
 """An evaluation as one picture."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,8 @@ def plot(traces: dict[str, list[Trace]], title: str, path: Path) -> None:
     by_step = [traces[part] for part in traces if part.startswith("ahead")]
     panels = [("Life left", trace) for trace in _best_to_worst(traces.get("rul", []))]
     panels += [(f"CHI, {len(by_step)} ahead", trace) for trace in _best_to_worst(by_step[-1] if by_step else [])]
-    count = len(panels) + bool(by_step)
-    columns, rows = max(1, min(count, _COLUMNS)), max(1, -(-count // _COLUMNS))
+    count = len(panels) + 1 if by_step else len(panels)
+    columns, rows = max(1, min(count, _COLUMNS)), max(1, math.ceil(count / _COLUMNS))
     with rc_context({"text.parse_math": False, "font.size": 8}):  # a line's name is plain text
         figure = Figure(figsize=(max(4 * columns, 7), 2.8 * rows + 0.4), layout="constrained")
         figure.suptitle(title, wrap=True)
@@ -33,7 +34,7 @@ def plot(traces: dict[str, list[Trace]], title: str, path: Path) -> None:
 
 
 def _best_to_worst(traces: list[Trace]) -> list[Trace]:
-    """An even pick, which always has the worst."""
+    """A few lives, evenly spread from the best to the worst."""
     lives = {trace.life: trace for trace in traces if len(trace.answered().truth)}.values()
     ranked = sorted(lives, key=lambda trace: rms(trace.answered().estimates[1] - trace.answered().truth))
     return [ranked[round(rank)] for rank in np.linspace(0, len(ranked) - 1, min(len(ranked), _MOST_LIVES))]

@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
-from railedge.train.datasets.life import Dataset, Life, strangers
-from railedge.train.evaluation.scores import Trace
-from railedge.train.evaluation.traces import life_traces, trend_traces
+from railedge.train.datasets.life import Dataset, Life, unseen_lives
+from railedge.train.evaluation.scores import Trace, life_traces, trend_traces
 from railedge.train.fitting.checkpoints import Models
 from railedge.train.fitting.chi import make_chi
 from railedge.train.fitting.examples import origins_of
-from railedge.train.fitting.folds import splits
 from railedge.train.fitting.life import fit_life
+from railedge.train.fitting.loop import splits
 from railedge.train.fitting.trend import fit_on_origins, fit_trend
 from railedge.train.settings import LifeSettings, TrendSettings
 
@@ -46,13 +45,15 @@ class Outcome:
             self.add(trend_traces(models.trend, origins_of(lives, models.chi.fit, notes.model.step_s, notes.settings)))
 
     def add_leak(self, leak: str) -> None:
-        self.leaks += [leak] * (leak not in self.leaks)
+        if leak not in self.leaks:
+            self.leaks.append(leak)
 
 
 def held_out(models: Models, dataset: Dataset) -> Outcome:
     """The models as they are, on the lives that they never saw."""
-    lives, outcome = models.chi.select(dataset).lives, Outcome()
-    unseen = strangers(lives, models.seen)
+    lives = models.chi.select(dataset).lives
+    outcome = Outcome()
+    unseen = unseen_lives(lives, models.seen)
     outcome.add_scores(models, unseen)
     if len(unseen) < len(lives):
         if any(len(trace.truth) for traces in outcome.traces.values() for trace in traces):
@@ -66,20 +67,16 @@ def held_out(models: Models, dataset: Dataset) -> Outcome:
 def cross_validation(
     dataset: Dataset, life: LifeSettings | None, trend: TrendSettings | None, seeds: Iterable[int]
 ) -> Outcome:
-    """Everything is fitted anew without each life, or run of lives, from the others of its condition."""
+    """Leaves out each life, or each run of neighbouring lives, and fits everything on the others of its condition."""
     outcome = Outcome()
     for seed in seeds:
         for training, test in _each_left_out(dataset, whole_only=life is not None):
-            logger.info(
-                f"Seed {seed}: training without {test.lives[0].name}" + " and its neighbours" * (len(test.lives) > 1)
-            )
+            neighbours = " and its neighbours" if len(test.lives) > 1 else ""
+            logger.info(f"Seed {seed}: training without {test.lives[0].name}{neighbours}")
             chi = make_chi(training)
-            models = Models(
-                chi,
-                fit_life(training, chi, life, seed) if life else None,
-                fit_trend(training, chi, trend, seed) if trend else None,
-            )
-            outcome.add_scores(models, chi.select(test).lives)
+            life_model = fit_life(training, chi, life, seed) if life else None
+            trend_model = fit_trend(training, chi, trend, seed) if trend else None
+            outcome.add_scores(Models(chi, life_model, trend_model), chi.select(test).lives)
     return outcome
 
 
@@ -93,8 +90,8 @@ def papers_splits(
         for group in _groups(dataset, lambda each: (each.condition, each.damage)):
             chi = make_chi(group)
             if life and has_directions:
-                checkpoint = fit_life(one_way(group, 1), chi, life, seed)
-                outcome.add(life_traces(checkpoint, chi.select(one_way(group, -1)).lives))
+                checkpoint = fit_life(group.in_direction(1), chi, life, seed)
+                outcome.add(life_traces(checkpoint, chi.select(group.in_direction(-1)).lives))
                 outcome.add_leak(SAME_LIFE_LEAK)
             if trend:
                 origins = origins_of(chi.select(group).lives, chi.fit, group.step_s, trend)
@@ -102,15 +99,6 @@ def papers_splits(
                 outcome.add(trend_traces(fit_on_origins(past, chi, group.step_s, trend, seed), future))
                 outcome.add_leak(TREND_LEAK)
     return outcome
-
-
-def one_way(dataset: Dataset, direction: int) -> Dataset:
-    return dataset.of(
-        [
-            replace(life, visits=[visit for visit in life.visits if visit.direction == direction])
-            for life in dataset.lives
-        ]
-    )
 
 
 def _groups(dataset: Dataset, key: Callable[[Life], object]) -> list[Dataset]:
@@ -123,9 +111,10 @@ def _each_left_out(dataset: Dataset, *, whole_only: bool) -> list[tuple[Dataset,
     for group in _groups(dataset, lambda life: life.condition):
         counts = [life.is_whole or not whole_only for life in group.lives]
         if sum(counts) < 2:
-            condition = f" of condition {group.lives[0].condition}" * bool(group.lives[0].condition)
+            condition = f" of condition {group.lives[0].condition}" if group.lives[0].condition else ""
+            lives = "whole lives" if whole_only else "lives"
             raise RailedgeError(
-                f"leaving a life out takes 2 {'whole ' * whole_only}lives{condition}, and there are {sum(counts)}. "
+                f"leaving a life out takes 2 {lives}{condition}, and there are {sum(counts)}. "
                 "Give more. For the life paper's split of a single life, give each pass its direction."
             )
         pairs += [(group.of(training), group.of(test)) for training, test in splits(group.lives, counts, _MOST_FOLDS)]

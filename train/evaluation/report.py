@@ -7,8 +7,7 @@ from railedge.edge.runtimes.runner import rms
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.firmware_bridge.common.tables import table
 from railedge.train.evaluation.protocols import Outcome
-from railedge.train.evaluation.scores import NETWORK, median_size, pooled, summarise
-from railedge.train.evaluation.traces import STAGES
+from railedge.train.evaluation.scores import NETWORK, STAGES, Trace, median_size, pooled, summarise
 
 _TITLES = {
     "rul": "Life left: RMSE of the share",
@@ -21,16 +20,18 @@ _TITLES = {
     "trend": "CHI one step ahead: RMSE",
     "trend_horizon": "CHI at the horizon: RMSE",
 }
+_BREAKDOWNS = {"trend_by_step": "CHI by steps ahead: RMSE", "trend_by_stage": "CHI at the horizon, by stage: RMSE"}
 _BY_LIFE = ("rul", "days", "trend_horizon")
 _PAPERS_R2 = 0.985
 
 
 def figures(outcome: Outcome) -> dict[str, Any]:
-    traces, report = outcome.traces, {}
+    traces = outcome.traces
+    report = {}
     by_step = [traces[part] for part in traces if part.startswith("ahead")]
-    parts = {part: traces.get(part, []) for part in _TITLES} | (
-        {"trend": by_step[0], "trend_horizon": by_step[-1]} if by_step else {}
-    )
+    parts = {part: traces.get(part, []) for part in _TITLES}
+    if by_step:
+        parts |= {"trend": by_step[0], "trend_horizon": by_step[-1]}
     for part, chosen in parts.items():
         if part.startswith("days"):
             report[part] = summarise(chosen, "median_error", median_size)
@@ -38,8 +39,8 @@ def figures(outcome: Outcome) -> dict[str, Any]:
             report[part] = summarise(chosen, error=lambda errors: rms(errors.clip(max=0)))
         elif summary := summarise(chosen):
             report[part] = summary | {"pooled": pooled(chosen)}
-    report["trend_by_step"] = _without_lives({str(step): summarise(each) for step, each in enumerate(by_step, 1)})
-    report["trend_by_stage"] = _without_lives({stage: summarise(traces.get(f"stage {stage}", [])) for stage in STAGES})
+    report["trend_by_step"] = _overall({str(step): each for step, each in enumerate(by_step, 1)})
+    report["trend_by_stage"] = _overall({stage: traces.get(f"stage {stage}", []) for stage in STAGES})
     report = {part: summary for part, summary in report.items() if summary}
     if not report:
         raise RailedgeError(
@@ -49,18 +50,18 @@ def figures(outcome: Outcome) -> dict[str, Any]:
     return {"held_out": not outcome.leaks, "leaks": outcome.leaks} | report
 
 
-def _without_lives(summaries: dict[str, dict[str, Any] | None]) -> dict[str, Any]:
-    return {
-        key: {name: summary[name] for name in summary if name != "lives"}
-        for key, summary in summaries.items()
-        if summary
-    }
+def _overall(traces_by_key: dict[str, list[Trace]]) -> dict[str, Any]:
+    """A summary for each key, without the figures of each life."""
+    summaries = {key: summary for key, traces in traces_by_key.items() if (summary := summarise(traces))}
+    for summary in summaries.values():
+        del summary["lives"]
+    return summaries
 
 
 def tables(report: dict[str, Any]) -> Iterator[str]:
     yield f"Data: {report['data']}. Protocol: {report['protocol']}."
     yield from [f"LEAK. {leak}" for leak in report["leaks"]] or ["No model saw the life that it is scored on."]
-    for part in filter(report.__contains__, _TITLES):
+    for part in [part for part in _TITLES if part in report]:
         summary = report[part]
         rows = (summary["lives"] if part in _BY_LIFE else {}) | {f"mean of {len(summary['lives'])}": _row(summary)}
         yield _table(_TITLES[part], rows)
@@ -71,16 +72,12 @@ def tables(report: dict[str, Any]) -> Iterator[str]:
         if part == "trend" and summary["pooled"]:
             r2 = {by: each["r2"] for by, each in summary["pooled"].items()} | {"the paper's claim": _PAPERS_R2}
             yield table("One step ahead, over all passes", ["", *r2], [["R²", *r2.values()]])
-    for part, title in (
-        ("trend_by_step", "CHI by steps ahead: RMSE"),
-        ("trend_by_stage", "CHI at the horizon, by stage: RMSE"),
-    ):
+    for part, title in _BREAKDOWNS.items():
         if part in report:
             yield _table(title, {key: _row(summary) for key, summary in report[part].items()})
-            if losses := [
-                f"{key} ({', '.join(each['loses_to'])})" for key, each in report[part].items() if each["loses_to"]
-            ]:
-                yield f"The network LOSES at: {', '.join(losses)}."
+            lost = {key: ", ".join(each["loses_to"]) for key, each in report[part].items() if each["loses_to"]}
+            if lost:
+                yield "The network LOSES at: " + ", ".join(f"{key} ({names})" for key, names in lost.items()) + "."
 
 
 def _row(summary: dict[str, Any]) -> dict[str, float | None]:

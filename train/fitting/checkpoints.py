@@ -100,7 +100,8 @@ def load_models(folder: Path) -> Models:
 
 
 def _load(folder: Path, kind: type[Notes], chi: ChiCheckpoint) -> Checkpoint[Notes] | None:
-    path, remedy = folder / f"{_COMMANDS[kind]}.pt", f"Run `railedge train {_COMMANDS[kind]}` again."
+    path = folder / f"{_COMMANDS[kind]}.pt"
+    remedy = f"Run `railedge train {_COMMANDS[kind]}` again."
     if not path.exists():
         return None
     try:

@@ -8,7 +8,7 @@ from railedge.edge.measurements.chi_fit import ANY_SIDE, ChiFit, fit_chi, usual_
 from railedge.edge.predictions.manifest import Domain
 from railedge.edge.stored import VersionedRecord, read_record, write_record
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
-from railedge.train.datasets.life import Dataset, Identity, strangers
+from railedge.train.datasets.life import Dataset, Identity, unseen_lives
 from railedge.train.fitting.screening import Scores, screen
 
 CHI_FILE = "chi.json"
@@ -26,9 +26,8 @@ class ChiCheckpoint(VersionedRecord):
 
     def select(self, dataset: Dataset) -> Dataset:
         """The passes that this fit, and the networks beside it, can serve."""
-        if (dataset.domain, dataset.shortest_mm) != (self.domain, self.fit.shortest_mm) or not self.fit.serves(
-            dataset.rig, ANY_SIDE
-        ):
+        is_same_signal = dataset.domain == self.domain and dataset.shortest_mm == self.fit.shortest_mm
+        if not is_same_signal or not self.fit.serves(dataset.rig, ANY_SIDE):
             raise RailedgeError(
                 f"the data ({dataset.kind}) is not what this folder's models were made on "
                 f"({self.domain}, {self.fit.signal}, {self.fit.rig.layout}). Use another folder."
@@ -56,14 +55,8 @@ def make_chi(dataset: Dataset) -> ChiCheckpoint:
             f"the CHI measures from healthy rail, and no life has a pass within {_YOUNG_STEPS} steps of its start. "
             "Log some runs over rail that has just been ground or renewed, and mark it."
         )
-    fit = fit_chi(
-        {ANY_SIDE: healthy},
-        directions,
-        dataset.rig,
-        speeds,
-        dataset.shortest_mm,
-        np.concatenate([life.features for life in worn]),
-    )
+    whole_lives = np.concatenate([life.features for life in worn])
+    fit = fit_chi({ANY_SIDE: healthy}, directions, dataset.rig, speeds, dataset.shortest_mm, whole_lives)
     return ChiCheckpoint(domain=dataset.domain, fit=fit, scores=scores, lives=tuple(life.identity for life in lives))
 
 
@@ -84,7 +77,7 @@ def chi_for(dataset: Dataset, folder: Path) -> ChiCheckpoint:
         logger.info(f"{folder} has no CHI fit yet, so one is made from the same lives.")
         return make_chi(dataset)
     checkpoint = load_chi(folder)
-    shared = len(dataset.lives) - len(strangers(dataset.lives, checkpoint.lives))
+    shared = len(dataset.lives) - len(unseen_lives(dataset.lives, checkpoint.lives))
     logger.info(
         f"Keeping {folder / CHI_FILE}, fitted on {shared} of these {len(dataset.lives)} lives. `train chi` renews it."
     )

@@ -25,7 +25,8 @@ _SAMPLE_EXAMPLES, _SAMPLE_WAVEFORMS, _SAMPLE_LIVES = 1024, 64, 100
 def network_inputs(model: LifeModel, visits: Sequence[Visit], start_s: float | None, pace: float = 1.0) -> Array:
     if model.input == "waveform":
         return np.array([visit.waveform for visit in visits])
-    memory, inputs = LifeMemory(), []
+    memory = LifeMemory()
+    inputs = []
     for visit in visits:
         signature = with_margin(visit.signature, visit.roughness, model.limits)
         inputs.append(memory.add(visit.time_s, signature, start_s, model.step_s, model.typical_s * pace))
@@ -49,16 +50,17 @@ class View:
 
 
 def views_of(lives: list[Life], settings: LifeSettings, model: LifeModel, seed: int) -> list[View]:
-    rng, views = np.random.default_rng([seed, 5]), []
+    rng = np.random.default_rng([seed, 5])
+    views = []
     copies = int(np.clip(_MOST_EXAMPLES // sum(len(life.visits) for life in lives), 2, _MOST_VIEWS))
     for number, life in enumerate(lives):
         for copy in range(copies if settings.input == "history" else 1):
             # Most logs begin in mid-life, and their first pass must not be taken for new rail.
             is_joined, is_stretched = copy % _JOINED_EVERY == 1, copy > 1 and settings.augment
-            first = int(rng.uniform(0, _LATEST_JOIN) * len(life.visits)) * is_joined
-            pace = float(np.exp(rng.normal(0, _STRETCH) * is_stretched))
-            seen = replace(life, visits=life.visits[first:])
-            inputs = network_inputs(model, seen.visits, life.start_s, pace)
+            first = int(rng.uniform(0, _LATEST_JOIN) * len(life.visits))
+            pace = float(np.exp(rng.normal(0, _STRETCH)))
+            seen = replace(life, visits=life.visits[first:] if is_joined else life.visits)
+            inputs = network_inputs(model, seen.visits, life.start_s, pace if is_stretched else 1.0)
             views.append(View(number, seen, inputs, is_joined, is_stretched))
     return views
 
@@ -91,15 +93,20 @@ def origins_of(lives: list[Life], fit: ChiFit, step_s: float, settings: TrendSet
 
 
 def _origins(life: Life, fit: ChiFit, step_s: float, settings: TrendSettings) -> Origins:
-    series, windows, by_step = StepSeries(), {}, {}
+    series = StepSeries()
+    windows = {}
+    by_step = {}
     for visit in life.visits:
         chi = series.add(visit.time_s, float(fit.distance(visit.features, visit.side)), step_s)
-        by_step[series.steps[-1]], windows[series.steps[-1]] = chi, series.window(settings.window)
+        by_step[series.steps[-1]] = chi
+        windows[series.steps[-1]] = series.window(settings.window)
     futures = [[by_step.get(step + ahead + 1, np.nan) for ahead in range(settings.horizon)] for step in windows]
     return Origins(life, np.array(list(windows)), np.array(list(windows.values())), np.array(futures, np.float32))
 
 
 class Sample(NamedTuple):
+    """Real inputs with their truths. `export` calibrates each precision on some, and checks it on others."""
+
     inputs: Array
     truths: Array  # example × output; NaN where it is not known
     ages_s: Array  # infinite where it is not known
@@ -113,7 +120,9 @@ class Sample(NamedTuple):
 
 def life_sample(model: LifeModel, lives: list[Life]) -> Sample:
     """Histories come with their age, and again without."""
-    parts, whole, censored = [], *([life for life in lives if life.is_whole == side] for side in (True, False))
+    whole = [life for life in lives if life.is_whole]
+    censored = [life for life in lives if not life.is_whole]
+    parts = []
     for life in (group[row] for group in (whole, censored) for row in _evenly(len(group), _SAMPLE_LIVES)):
         inputs, truths = network_inputs(model, life.visits, life.start_s), life.shares[:, None]
         aged = Sample(inputs, truths if life.is_whole else truths * np.nan, life.ages_s)

@@ -3,28 +3,31 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from railedge.edge.stored import replace_file
 from railedge.firmware_bridge.common.messages import logger
 from railedge.firmware_bridge.settings_file import read_settings
 from railedge.train.datasets.life import Dataset
+from railedge.train.fitting.checkpoints import Checkpoint
 from railedge.train.fitting.chi import chi_for, save_chi
 from railedge.train.fitting.life import fit_life
-from railedge.train.fitting.loop import Progress
+from railedge.train.fitting.loop import ResumeState
 from railedge.train.fitting.trend import fit_trend
 from railedge.train.settings import COMMANDS, LifeSettings, Settings, TrendSettings, changed, parse_assignments, preset
 
 
 def train_into(folder: Path, dataset: Dataset, settings: LifeSettings | TrendSettings, seed: int) -> None:
-    chi, progress = chi_for(dataset, folder), Progress(folder / f".{COMMANDS[type(settings)]}-unfinished")
-    checkpoint = (
-        fit_life(dataset, chi, settings, seed, progress)
-        if isinstance(settings, LifeSettings)
-        else fit_trend(dataset, chi, settings, seed, progress)
-    )
+    chi = chi_for(dataset, folder)
+    resume = ResumeState(folder / f".{COMMANDS[type(settings)]}-unfinished")
+    checkpoint: Checkpoint[Any]
+    if isinstance(settings, LifeSettings):
+        checkpoint = fit_life(dataset, chi, settings, seed, resume)
+    else:
+        checkpoint = fit_trend(dataset, chi, settings, seed, resume)
     save_chi(chi, folder)
     checkpoint.save(folder)
-    progress.discard()
+    resume.discard()
 
 
 def choose_settings(

@@ -1,5 +1,8 @@
 """Training the life model on whole and censored lives."""
 
+import logging
+import math
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from torch import nn
@@ -12,10 +15,9 @@ from railedge.train.datasets.life import Dataset, Life, labelled
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes
 from railedge.train.fitting.chi import ChiCheckpoint
 from railedge.train.fitting.examples import View, life_sample, views_of, without_age
-from railedge.train.fitting.folds import assign_folds
 from railedge.train.fitting.life_calibration import FEWEST_FOR_INTERVALS, HeldOut, calibrate, even_weights
-from railedge.train.fitting.life_lesson import fit_scaling, life_lessons
-from railedge.train.fitting.loop import Lesson, Progress, fit_ensemble, fit_folds, predict
+from railedge.train.fitting.life_tasks import fit_scaling, life_tasks
+from railedge.train.fitting.loop import ResumeState, TrainingTask, assign_folds, fit_ensemble, fit_folds, predict
 from railedge.train.networks.layers import SideBySide
 from railedge.train.settings import LifeSettings
 
@@ -30,9 +32,10 @@ _REACH_MARGIN = 1.5
 
 
 def fit_life(
-    dataset: Dataset, chi: ChiCheckpoint, settings: LifeSettings, seed: int, progress: Progress | None = None
+    dataset: Dataset, chi: ChiCheckpoint, settings: LifeSettings, seed: int, resume: ResumeState | None = None
 ) -> Checkpoint[LifeNotes]:
-    progress, given = progress or Progress(), chi.select(dataset).lives
+    resume = resume or ResumeState()
+    given = chi.select(dataset).lives
     lives = labelled(given, need_waveforms=settings.input == "waveform")
     whole = [life for life in lives if life.is_whole]
     _require_enough(given, whole, settings)
@@ -47,21 +50,22 @@ def fit_life(
         weights_with_age=tuple(even_weights(settings, with_age=True)[: len(settings.readings)]),
         weights_without_age=tuple(even_weights(settings, with_age=False)),
     )
-    progress.say(f"Training on {len(whole):,} whole lives and {len(lives) - len(whole):,} censored ones.")
+    resume.say(f"Training on {len(whole):,} whole lives and {len(lives) - len(whole):,} censored ones.")
     views = views_of(lives, settings, model, seed)
     scaling = fit_scaling(views, settings)
-    lessons = life_lessons(views, scaling, settings, dataset.rig.layout, model.typical_s)
-    progress.begin(f"{settings!r} {seed}", lessons[0].arrays)
+    tasks = life_tasks(views, scaling, settings, dataset.rig.layout, model.typical_s)
+    resume.begin(f"{settings!r} {seed}", tasks[0].arrays)
     if min(settings.folds, len(whole)) > 1:
-        held_out = _hold_out(lives, views, lessons, scaling, settings, seed, progress)
+        held_out = _hold_out(lives, views, tasks, scaling, settings, seed, resume)
         model = calibrate(model, held_out, settings)
     if model.errors_with_age is None:
-        progress.say(f"life_left will have no interval, which takes {FEWEST_FOR_INTERVALS} whole lives and 2 folds.")
+        needed = f"{FEWEST_FOR_INTERVALS} whole lives and 2 folds"
+        resume.say(f"life_left will have no interval, which takes {needed}.", logging.WARNING)
     elif model.limits:
-        verdict = (
-            "beat the growth curve, and will" if model.dating_zones else "did not beat the growth curve, and will not"
-        )
-        progress.say(f"On held-out lives the network {verdict} set days_to_limit.")
+        if model.dating_zones:
+            resume.say("On held-out lives the network beat the growth curve, and will set days_to_limit.")
+        else:
+            resume.say("On held-out lives the network did not beat the growth curve, and will not set days_to_limit.")
     notes = LifeNotes(
         lives=tuple(life.identity for life in lives),
         serves=LifeNotes.needs(chi),
@@ -70,24 +74,24 @@ def fit_life(
         model=model,
         age_alone=share_by_age(lives),
     )
-    network = nn.Sequential(scaling, SideBySide(fit_ensemble(lesson, seed, progress) for lesson in lessons)).eval()
+    network = nn.Sequential(scaling, SideBySide(fit_ensemble(task, seed, resume) for task in tasks)).eval()
     return Checkpoint(notes, network, life_sample(model, lives))
 
 
 def _hold_out(
     lives: list[Life],
     views: list[View],
-    lessons: list[Lesson],
+    tasks: list[TrainingTask],
     scaling: nn.Module,
     settings: LifeSettings,
     seed: int,
-    progress: Progress,
+    resume: ResumeState,
 ) -> list[HeldOut]:
-    folds, held_out = assign_folds([life.is_whole for life in lives], settings.folds), []
+    folds = assign_folds([life.is_whole for life in lives], settings.folds)
+    held_out = []
     by_example = np.concatenate([np.full(len(view.inputs), folds[view.number]) for view in views])
-    for fold, parts in enumerate(
-        zip(*(fit_folds(lesson, by_example, seed, progress) for lesson in lessons), strict=True)
-    ):
+    by_task = [fit_folds(task, by_example, seed, resume) for task in tasks]
+    for fold, parts in enumerate(zip(*by_task, strict=True)):
         network = nn.Sequential(scaling, SideBySide(parts))
         by_age = share_by_age([life for life, own in zip(lives, folds, strict=True) if own != fold], _LENGTH_BLUR)
         for view in views:
@@ -103,13 +107,12 @@ def _require_enough(given: list[Life], whole: list[Life], settings: LifeSettings
     if passes < _FEWEST_PASSES:
         unstarted = sum(life.start_s is None for life in given)
         censored = sum(life.start_s is not None and life.end_s is None for life in given)
+        hint = " This network also needs the log's .waveforms file beside it." if settings.input == "waveform" else ""
         raise RailedgeError(
             f"the life network needs {_FEWEST_PASSES} passes from lives with a known start and end, and "
             f"{FEWEST_FOR_INTERVALS} such lives for an interval. There are {passes} passes from {len(whole)}. "
             f"{unstarted} lives have no known start: record it with `railedge mark ground` or `renewed`. "
-            f"{censored} have not reached a limit or a `mark failed`."
-            + " This network also needs the log's .waveforms file beside it."
-            * (settings.input == "waveform")
+            f"{censored} have not reached a limit or a `mark failed`.{hint}"
         )
 
 
@@ -144,18 +147,20 @@ def share_by_age(lives: list[Life], blur: float = 0.0) -> Curve:
 def familiar_signatures(lives: list[Life]) -> Familiar:
     """The reach is set by how far each half of the lives lies from the other."""
     signatures = np.array([visit.signature.ravel() for life in lives for visit in life.visits], np.float64)
-    signatures = signatures[:: -(-len(signatures) // _MOST_SIGNATURES)]
+    signatures = signatures[:: math.ceil(len(signatures) / _MOST_SIGNATURES)]
     one, other = np.array_split(signatures, 2)
     apart = np.concatenate([cdist(a, _spanning(b)).min(axis=1) for a, b in ((one, other), (other, one))])
-    spanning, varying = _spanning(signatures), int(np.ptp(signatures, axis=0).astype(bool).sum())
+    spanning = _spanning(signatures)
+    varying = int(np.ptp(signatures, axis=0).astype(bool).sum())
     own = cdist(signatures, spanning).min(axis=1).max()
     reach = max(_LEAST_REACH * max(varying, 1) ** 0.5, _REACH_MARGIN * max(np.percentile(apart, 90), own))
     return Familiar(signatures=tuple(map(tuple, spanning.round(3))), reach=float(reach))
 
 
 def _spanning(signatures: Array) -> Array:
-    """Each is the farthest from those before it, so that rare states are covered too."""
-    chosen, distances = [0], np.full(len(signatures), np.inf)
+    """Picks a few signatures, each the farthest from those before it, so that rare states are covered too."""
+    chosen = [0]
+    distances = np.full(len(signatures), np.inf)
     while len(chosen) < min(_SPANNING_SIGNATURES, len(signatures)):
         distances = np.minimum(distances, cdist(signatures, signatures[chosen[-1:]])[:, 0])
         chosen.append(int(distances.argmax()))

@@ -1,4 +1,4 @@
-"""What held-out lives say of the life network: the weights of its parts, its errors, and whether it may set dates."""
+"""Calibrating the life network on held-out lives: its parts' weights, its errors, and whether it may set dates."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -12,12 +12,12 @@ from railedge.edge.predictions.life_model import ZONES, Curve, LifeModel, days_l
 from railedge.firmware_bridge.blocks import Array
 from railedge.train.datasets.life import Life
 from railedge.train.fitting.examples import View
-from railedge.train.fitting.folds import INTERVAL, weighted_quantiles
-from railedge.train.fitting.life_lesson import censored_loss
+from railedge.train.fitting.life_tasks import censored_loss
+from railedge.train.fitting.loop import INTERVAL, weighted_quantiles
 from railedge.train.settings import LifeSettings
 
 FEWEST_FOR_INTERVALS = 3
-_PRIOR_LIVES = 12  # what even weights are worth, against those that a few lives suggest
+_PRIOR_LIVES = 12  # equal weights count as this many lives, against the weights that the data suggests
 _JOINED_COUNTS = 0.25
 _KNOTS, _KNOT_WIDTH = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0), 0.12
 _SIGNIFICANCE, _LEAST_COVERAGE = 0.05, 0.7
@@ -25,7 +25,7 @@ _SIGNIFICANCE, _LEAST_COVERAGE = 0.05, 0.7
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A view, and what was made of it without its life."""
+    """A view, and the outputs for it of networks that were trained without its life."""
 
     view: View
     with_age: Array  # pass × part of the network, and then the share by age alone
@@ -33,12 +33,15 @@ class HeldOut:
 
 
 def even_weights(settings: LifeSettings, *, with_age: bool) -> Array:
-    used = np.array([True] * len(settings.readings) + [settings.age and settings.input == "history"] * with_age)
+    used = np.ones(len(settings.readings), bool)
+    if with_age:
+        used = np.append(used, settings.age and settings.input == "history")
     return np.asarray(used / used.sum())
 
 
 def calibrate(model: LifeModel, held_out: list[HeldOut], settings: LifeSettings) -> LifeModel:
-    views, whole = [each.view for each in held_out], [each for each in held_out if each.view.life.is_whole]
+    views = [each.view for each in held_out]
+    whole = [each for each in held_out if each.view.life.is_whole]
     aged = _weights(views, [each.with_age for each in held_out], even_weights(settings, with_age=True))
     ageless = _weights(views, [each.without_age for each in held_out], even_weights(settings, with_age=False))
     found: dict[str, object] = {"weights_with_age": aged[:-1].tolist(), "weights_without_age": ageless.tolist()}
@@ -73,7 +76,7 @@ def _errors(outputs: list[Array], truths: list[Array]) -> tuple[Curve, Curve]:
 
 
 def _dates_better(zone: int, lives: list[tuple[Life, Array]], errors: tuple[Curve, Curve], step_s: float) -> bool:
-    """It must win on more lives than chance would give, and on the mean, with an interval that holds.
+    """Whether the network beats the growth curve: on most lives, on the mean, and with an interval that holds.
 
     Censored lives count too, where a date fell before their last pass. Otherwise a network would win by
     assuming that every life is as short as those that have ended.
@@ -84,7 +87,9 @@ def _dates_better(zone: int, lives: list[tuple[Life, Array]], errors: tuple[Curv
         used = np.isfinite(curve) & (zone_of(shares) == zone) & (life.ages_s > 0)
         if not used.any() or (life.is_whole and life.limits is None):
             continue
-        shares, ages_s, step = shares[used], life.ages_s[used], step_s / DAY_S
+        shares = shares[used]
+        ages_s = life.ages_s[used]
+        step = step_s / DAY_S
         days = np.array([curve[used], days_left(shares, ages_s)])
         late = np.log((days + step) / ((life.span_s - ages_s) / DAY_S + step))
         of_curve, of_network = np.abs(late if life.is_whole else late.clip(max=0)).mean(axis=1)

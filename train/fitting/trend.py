@@ -1,5 +1,6 @@
 """Training the trend model. Any life will do, whether or not its ends are known."""
 
+import logging
 from functools import partial
 from itertools import product
 
@@ -13,8 +14,16 @@ from railedge.train.datasets.life import Dataset
 from railedge.train.fitting.checkpoints import Checkpoint, TrendNotes
 from railedge.train.fitting.chi import ChiCheckpoint
 from railedge.train.fitting.examples import Origins, origins_of, trend_sample
-from railedge.train.fitting.folds import INTERVAL, assign_folds, weighted_quantiles
-from railedge.train.fitting.loop import Lesson, Progress, fit_ensemble, fit_folds, predict
+from railedge.train.fitting.loop import (
+    INTERVAL,
+    ResumeState,
+    TrainingTask,
+    assign_folds,
+    fit_ensemble,
+    fit_folds,
+    predict,
+    weighted_quantiles,
+)
 from railedge.train.networks.trend import TrendNetwork, TrendScales
 from railedge.train.settings import TrendSettings, changed
 
@@ -28,10 +37,10 @@ _PRIOR_TRUST, _PRIOR_LIVES = 0.75, 6  # a few lives are a noisy judge
 
 
 def fit_trend(
-    dataset: Dataset, chi: ChiCheckpoint, settings: TrendSettings, seed: int, progress: Progress | None = None
+    dataset: Dataset, chi: ChiCheckpoint, settings: TrendSettings, seed: int, resume: ResumeState | None = None
 ) -> Checkpoint[TrendNotes]:
     origins = origins_of(chi.select(dataset).lives, chi.fit, dataset.step_s, settings)
-    return fit_on_origins(origins, chi, dataset.step_s, settings, seed, progress)
+    return fit_on_origins(origins, chi, dataset.step_s, settings, seed, resume)
 
 
 def fit_on_origins(
@@ -40,16 +49,18 @@ def fit_on_origins(
     step_s: float,
     settings: TrendSettings,
     seed: int,
-    progress: Progress | None = None,
+    resume: ResumeState | None = None,
 ) -> Checkpoint[TrendNotes]:
-    progress, origins = progress or Progress(), [each for each in origins if len(each.steps)]
+    resume = resume or ResumeState()
+    origins = [each for each in origins if len(each.steps)]
     _require_enough(origins, step_s, settings.horizon)
-    windows, futures = (np.concatenate([getattr(each, name) for each in origins]) for name in ("windows", "futures"))
+    windows = np.concatenate([each.windows for each in origins])
+    futures = np.concatenate([each.futures for each in origins])
     # Each life counts once, unless it is too short to say much.
     weights = np.concatenate([np.full(len(each.steps), 1 / max(len(each.steps), settings.window)) for each in origins])
     changes = futures - windows[:, -1:]
     scales = TrendScales(float(windows.mean()), max(float(windows.std()), 0.1), max(float(np.nanstd(changes)), 0.01))
-    lesson = Lesson(
+    task = TrainingTask(
         build=partial(TrendNetwork, settings, scales),
         loss=_loss,
         arrays=(windows, futures, np.broadcast_to(_units(changes, settings, scales), futures.shape).copy()),
@@ -66,21 +77,22 @@ def fit_on_origins(
         trust=(1.0,) * settings.horizon,
         least_unrest=max(float(np.median(np.abs(np.diff(windows)).mean(axis=1))), 1e-3),
     )
-    progress.say(f"Training on {len(windows):,} steps of {len(origins):,} lives.")
-    progress.begin(f"{settings!r} {seed}", lesson.arrays)
+    resume.say(f"Training on {len(windows):,} steps of {len(origins):,} lives.")
+    resume.begin(f"{settings!r} {seed}", task.arrays)
     if min(settings.folds, len(origins)) >= _FEWEST_FOR_INTERVALS:
         folds = np.repeat(assign_folds([True] * len(origins), settings.folds), [len(each.steps) for each in origins])
         held_out = np.empty_like(futures)
-        for fold, network in enumerate(fit_folds(lesson, folds, seed, progress)):
+        for fold, network in enumerate(fit_folds(task, folds, seed, resume)):
             held_out[folds == fold] = predict(network, windows[folds == fold])
         model = _calibrate(model, held_out, windows, futures, weights, len(origins))
     else:
         if settings.folds >= _FEWEST_FOR_INTERVALS:
             model = model.model_copy(update={"trust": _trust_in_time(origins[0], chi, model, settings, seed)})
-        progress.say(f"chi_forecast will have no interval, which takes {_FEWEST_FOR_INTERVALS} lives and 2 folds.")
+        needed = f"{_FEWEST_FOR_INTERVALS} lives and 2 folds"
+        resume.say(f"chi_forecast will have no interval, which takes {needed}.", logging.WARNING)
     lives = tuple(each.life.identity for each in origins)
     notes = TrendNotes(lives=lives, serves=TrendNotes.needs(chi), settings=settings, scales=scales, model=model)
-    return Checkpoint(notes, fit_ensemble(lesson, seed, progress), trend_sample(origins))
+    return Checkpoint(notes, fit_ensemble(task, seed, resume), trend_sample(origins))
 
 
 def _require_enough(origins: list[Origins], step_s: float, horizon: int) -> None:
@@ -90,7 +102,7 @@ def _require_enough(origins: list[Origins], step_s: float, horizon: int) -> None
             f"the trend network needs {_FEWEST_EXAMPLES} examples for each of the next {horizon} steps of "
             f"{step_s:g} s, and step {counts.argmin() + 1} has {counts.min()}. One life of "
             f"{_FEWEST_EXAMPLES + horizon} steps would do. Log more passes, or set "
-            " track.step_days to the time between runs and `railedge recompute`."
+            "track.step_days to the time between runs and `railedge recompute`."
         )
 
 
@@ -101,7 +113,7 @@ def _units(changes: Array, settings: TrendSettings, scales: TrendScales) -> Arra
 
 
 def _loss(network: nn.Module, windows: Tensor, futures: Tensor, units: Tensor) -> Tensor:
-    """Huber's, because a sudden failure cannot be foreseen and should not tilt every other forecast."""
+    """Huber's loss, because a sudden failure cannot be foreseen and should not tilt every other forecast."""
     known = futures.isfinite()
     errors = (network(windows) - futures.nan_to_num()) / units * known
     return nn.functional.huber_loss(errors, errors.new_zeros(errors.shape), reduction="sum", delta=2.0) / known.sum()
@@ -117,7 +129,7 @@ def _fit_damped(windows: Array, futures: Array, weights: Array) -> DampedTrend:
 
 
 def _trust(model: TrendModel, outputs: Array, windows: Array, futures: Array, weights: Array) -> Array:
-    """By least squares, for each step ahead."""
+    """The weight of the network against the damped trend, by least squares, for each step ahead."""
     damped = model.damped(windows, model.horizon)
     offered, wanted = (outputs - damped) * np.isfinite(futures), np.nan_to_num(futures - damped)
     return np.asarray((weights @ (offered * wanted) / (weights @ np.square(offered) + 1e-12)).clip(0, 1))
@@ -126,7 +138,7 @@ def _trust(model: TrendModel, outputs: Array, windows: Array, futures: Array, we
 def _trust_in_time(
     life: Origins, chi: ChiCheckpoint, model: TrendModel, settings: TrendSettings, seed: int
 ) -> tuple[float, ...]:
-    """With no other life to hold out, the network has to earn its weight on the last part of this one."""
+    """With only one life, the network's weight is found on the last part of that life."""
     past, future = life.split(BEFORE_VALIDATION)
     if np.isfinite(past.futures).sum(axis=0).min() < _FEWEST_EXAMPLES:
         return (0.0,) * model.horizon
@@ -138,13 +150,13 @@ def _trust_in_time(
 def _calibrate(
     model: TrendModel, outputs: Array, windows: Array, futures: Array, weights: Array, lives: int
 ) -> TrendModel:
-    trust = (lives * _trust(model, outputs, windows, futures, weights) + _PRIOR_LIVES * _PRIOR_TRUST) / (
-        lives + _PRIOR_LIVES
-    )
-    damped, known = model.damped(windows, model.horizon), np.isfinite(futures)
+    measured = _trust(model, outputs, windows, futures, weights)
+    trust = (lives * measured + _PRIOR_LIVES * _PRIOR_TRUST) / (lives + _PRIOR_LIVES)
+    damped = model.damped(windows, model.horizon)
+    known = np.isfinite(futures)
     errors = (futures - damped - trust * (outputs - damped)) / model.unrest(windows)
-    ends = [
-        weighted_quantiles(error[rows], weights[rows], INTERVAL) for error, rows in zip(errors.T, known.T, strict=True)
-    ]
-    ends_by_step = [(min(low, 0), max(high, 0)) for low, high in ends]
+    ends_by_step = []
+    for error, rows in zip(errors.T, known.T, strict=True):
+        low, high = weighted_quantiles(error[rows], weights[rows], INTERVAL)
+        ends_by_step.append((min(low, 0), max(high, 0)))
     return TrendModel.model_validate(dict(model) | {"trust": trust.tolist(), "errors": ends_by_step})

@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from railedge.edge.measurements.signature import BANDS
+from railedge.edge.measurements.features import BANDS
 from railedge.edge.predictions.life_memory import AGE_ROWS, VALUES
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.networks.layers import SelfAttention, position_code
@@ -20,8 +20,10 @@ class LifeNetwork(nn.Module):
 
     def __init__(self, settings: LifeSettings, channels: int, points: int) -> None:
         super().__init__()
-        self.settings, self.stride = settings, math.prod(settings.pooling)
-        self.steps, width = points // self.stride, channels
+        self.settings = settings
+        self.stride = math.prod(settings.pooling)
+        self.steps = points // self.stride
+        width = channels
         if not self.steps:
             raise RailedgeError(f"pooling by {self.stride} leaves nothing of {points} points. Pool less.")
         self.convolutions = nn.Sequential()
@@ -30,17 +32,20 @@ class LifeNetwork(nn.Module):
             # The paper's ReLU comes first. The two commute, and this order has fewer values to rectify.
             self.convolutions.extend([nn.MaxPool1d(pool) if pool > 1 else nn.Identity(), nn.ReLU()])
             width = settings.filters
-        width *= 1 if settings.convolution else self.stride
-        self.thin = nn.Dropout(settings.dropout * (settings.input == "history"))
+        if not settings.convolution:
+            width *= self.stride
+        self.thin = nn.Dropout(settings.dropout if settings.input == "history" else 0.0)
         if settings.recurrent != "none":
             both_ways = settings.recurrent == "bilstm"
             self.recurrent = nn.LSTM(width, settings.hidden, batch_first=True, bidirectional=both_ways)
-            width = settings.hidden * (1 + both_ways)
+            width = 2 * settings.hidden if both_ways else settings.hidden
         if settings.attention != "none":
             self.register_buffer("positions", position_code(self.steps, width), persistent=False)
             self.attention, self.normalise = SelfAttention(width), nn.BatchNorm1d(width)
         self.head = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(width, 1))
-        if settings.input == "history":  # among so many rows, age would otherwise be slow to count
+        if (
+            settings.input == "history"
+        ):  # a direct path for the age, which is otherwise slow to learn among so many rows
             self.by_age = nn.Linear(AGE_ROWS, 1, bias=False)
             nn.init.zeros_(self.by_age.weight)
 
@@ -91,12 +96,16 @@ class Reader(nn.Module):
 
     def __init__(self, settings: LifeSettings, reading: Reading, channels: int, points: int) -> None:
         super().__init__()
-        self.network, shown = LifeNetwork(settings, channels, points), torch.ones(channels, 1)
+        self.network = LifeNetwork(settings, channels, points)
+        shown = torch.ones(channels, 1)
         if settings.input == "history":
             changes, levels = shown[:-AGE_ROWS].view(2, -1, VALUES)
-            changes *= reading != "spectrum"
-            levels[:, :BANDS] *= reading != "changes"
-            shown[-AGE_ROWS:] *= settings.age
+            if reading == "spectrum":
+                changes[:] = 0
+            if reading == "changes":
+                levels[:, :BANDS] = 0
+            if not settings.age:
+                shown[-AGE_ROWS:] = 0
         self.register_buffer("shown", shown, persistent=False)
 
     def forward(self, inputs: Tensor) -> Tensor:

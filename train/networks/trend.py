@@ -1,4 +1,4 @@
-"""SA-BiTCN-BiGRU and the ladder below it: the CHI of the latest steps to that of the next ones.
+"""SA-BiTCN-BiGRU and its simpler variants: the CHI of the latest steps to that of the next ones.
 
 Both directions run within the window of past values, so no input lies after the forecast's origin.
 """
@@ -27,15 +27,9 @@ class _ResidualBlock(nn.Module):
         super().__init__()
         self.layers = nn.Sequential()
         for width in (inputs, settings.filters):
-            self.layers.extend(
-                [
-                    nn.ConstantPad1d(((settings.kernel - 1) * dilation, 0), 0.0),
-                    nn.Conv1d(width, settings.filters, settings.kernel, dilation=dilation),
-                    nn.BatchNorm1d(settings.filters),
-                    nn.LeakyReLU(),
-                    nn.Dropout(settings.dropout),
-                ]
-            )
+            self.layers.append(nn.ConstantPad1d(((settings.kernel - 1) * dilation, 0), 0.0))
+            self.layers.append(nn.Conv1d(width, settings.filters, settings.kernel, dilation=dilation))
+            self.layers.extend([nn.BatchNorm1d(settings.filters), nn.LeakyReLU(), nn.Dropout(settings.dropout)])
         self.shortcut = nn.Conv1d(inputs, settings.filters, 1)
 
     def forward(self, steps: Tensor) -> Tensor:
@@ -44,21 +38,24 @@ class _ResidualBlock(nn.Module):
 
 
 def _tcn(settings: TrendSettings) -> nn.Sequential:
-    widths = [1 + settings.relative] + [settings.filters] * (settings.blocks - 1)
+    widths = [2 if settings.relative else 1] + [settings.filters] * (settings.blocks - 1)
     return nn.Sequential(*(_ResidualBlock(width, settings, 2**depth) for depth, width in enumerate(widths)))
 
 
 class TrendNetwork(nn.Module):
     def __init__(self, settings: TrendSettings, scales: TrendScales) -> None:
         super().__init__()
-        self.settings, self.scales, ways = settings, scales, 1 + settings.bidirectional
-        self.onward, width = _tcn(settings), ways * settings.filters
+        self.settings, self.scales = settings, scales
+        ways = 2 if settings.bidirectional else 1
+        self.onward = _tcn(settings)
+        width = ways * settings.filters
         if settings.bidirectional:
             self.backward = _tcn(settings)
         self.pool = nn.AvgPool1d(settings.pooling) if settings.pooling > 1 else nn.Identity()
         if settings.recurrent:
             self.recurrent = nn.GRU(width, settings.hidden, batch_first=True, bidirectional=settings.bidirectional)
-            self.activation, width = nn.Sequential(nn.LeakyReLU(), nn.Dropout(settings.dropout)), ways * settings.hidden
+            self.activation = nn.Sequential(nn.LeakyReLU(), nn.Dropout(settings.dropout))
+            width = ways * settings.hidden
         if settings.attention:
             self.attention = SelfAttention(width)
         output = nn.Linear(width, settings.horizon)
@@ -70,7 +67,9 @@ class TrendNetwork(nn.Module):
                 nn.init.zeros_(parameter)
 
     def forward(self, chi: Tensor) -> Tensor:
-        settings, scales, last = self.settings, self.scales, chi[:, -1:]
+        settings = self.settings
+        scales = self.scales
+        last = chi[:, -1:]
         level, change = (chi - scales.centre) / scales.level, (chi - last) / scales.change
         inputs = torch.stack([level, change], dim=1) if settings.relative else level[:, None]
         local = self.onward(inputs)

@@ -1,4 +1,4 @@
-"""The life paper's Tables 3 to 6 and 8. Its rail data is not public, so simulated sites stand in."""
+"""The life paper's Tables 3 to 6 and 8. Its rail data is not public, so simulated sites are used."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,15 +10,14 @@ from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.life import Dataset, Life
 from railedge.train.datasets.load import load_dataset
-from railedge.train.evaluation.protocols import SAME_LIFE_LEAK, one_way
-from railedge.train.evaluation.scores import pooled
-from railedge.train.evaluation.traces import life_traces
+from railedge.train.evaluation.protocols import SAME_LIFE_LEAK
+from railedge.train.evaluation.scores import life_traces, pooled
 from railedge.train.fitting.checkpoints import Checkpoint, LifeNotes
 from railedge.train.fitting.chi import make_chi
 from railedge.train.fitting.life import fit_life
 from railedge.train.settings import LifeSettings, changed, preset
+from railedge.train.simulation import DamageKind
 from railedge.train.simulation.site import simulate_site
-from railedge.train.simulation.track import DamageKind
 
 # Its wave abrasion, fish scale and stripping, with the samples in a pass of each.
 _DAMAGES: dict[DamageKind, int] = {"corrugation": 5000, "head_checks": 3000, "spalling": 2500}
@@ -38,7 +37,9 @@ _TABLE_8 = {
     "cnn-lstm": ("CNN-LSTM", 0.911, 0.925),
     "paper": ("CNNBiLSTM-RSA", 0.078, 0.069),
 }
-_SHORT_POOLING, _SHORT_EPOCHS, _SHORT_BEARING_EPOCHS = (4, 4, 4), 100, 20
+_SHORT_POOLING = (4, 4, 4)
+_SHORT_EPOCHS = 100
+_SHORT_BEARING_EPOCHS = 20
 
 
 def reproduce_life(
@@ -54,18 +55,15 @@ def reproduce_life(
         rows = []
         for number, (damage, points) in enumerate(_DAMAGES.items()):
             logger.info(f"Condition {condition}, {damage}")
-            site, other = (
-                simulate_site(
-                    _CHANNELS, points, condition, damage, "s_curve", 100 * seed + 10 * number + n, both_ways=True
-                )
-                for n in (0, 1)
-            )
+            site_seed = 100 * seed + 10 * number
+            site = simulate_site(_CHANNELS, points, condition, damage, "s_curve", site_seed, both_ways=True)
+            other = simulate_site(_CHANNELS, points, condition, damage, "s_curve", site_seed + 1, both_ways=True)
             names = _LADDER | {"default": "railedge's default, with no age"}
             for rung, (name, label) in enumerate(names.items()):
                 settings = _settings(name, full, epochs or (None if name == "default" else _SHORT_EPOCHS))
-                checkpoint = fit_life(one_way(site, 1), make_chi(site), settings, seed)
+                checkpoint = fit_life(site.in_direction(1), make_chi(site), settings, seed)
                 part = "rul_without_age" if name == "default" else "rul"
-                scores = [_scores(checkpoint, one_way(each, -1).lives, part) for each in (site, other)]
+                scores = [_scores(checkpoint, each.in_direction(-1).lives, part) for each in (site, other)]
                 claim = np.array(_CLAIMS[condition][rung][2 * number :][:2]) / 1e4 if name in _LADDER else None
                 rows.append([f"{damage}: {label}", *map(_pair, (claim, *(each.get("network") for each in scores)))])
                 errors.append([scores[0]["network"][1], np.nan if claim is None else claim[1]])
@@ -80,7 +78,8 @@ def reproduce_life(
 
 
 def _table_8(splits: list[tuple[Dataset, Life]], full: bool, epochs: int | None, seed: int) -> Iterator[str]:
-    rows, papers_epochs = [], epochs or (100 if full else _SHORT_BEARING_EPOCHS)
+    rows = []
+    papers_epochs = epochs or (100 if full else _SHORT_BEARING_EPOCHS)
     for name, (label, *claims) in (_TABLE_8 | {"default": ("railedge's default", None, None)}).items():
         logger.info(f"Bearings: {label}")
         settings = _settings(name, full, epochs if name == "default" else papers_epochs)

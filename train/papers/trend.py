@@ -1,8 +1,9 @@
 """The trend paper's Tables 2 and 4, its stages and its optimisers. Its data is not public."""
 
+import math
 import tempfile
 from collections.abc import Iterator
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -17,8 +18,7 @@ from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.tables import table
 from railedge.train.datasets.life import Dataset, Life
 from railedge.train.evaluation.protocols import TRAINING_SHARE, TREND_LEAK
-from railedge.train.evaluation.scores import pooled
-from railedge.train.evaluation.traces import STAGES, trend_traces
+from railedge.train.evaluation.scores import STAGES, pooled, trend_traces
 from railedge.train.fitting.chi import ChiCheckpoint, make_chi
 from railedge.train.fitting.examples import Origins, origins_of
 from railedge.train.fitting.screening import score
@@ -71,29 +71,30 @@ def reproduce_trend(given: Dataset | None, trials: int, seeds: int, full: bool, 
     yield f"\nThe paper has the CHI best by C. Here {max(scores, key=lambda name: scores[name][-1])} is."
 
     found = stages(smoothed(chi.fit.distance(life.features, life.visits[0].side)))
-    cells = ([f"passes {a}–{b}, {rise:+.1f}" for a, b, rise in pair] for pair in zip(_STAGES, found, strict=True))
-    yield table(
-        "Stages, and the CHI's rise in each",
-        ["", "claimed", "measured"],
-        [[name, *pair] for name, pair in zip(STAGES, cells, strict=True)],
-    )
+    claimed, measured = ([f"passes {a}–{b}, {rise:+.1f}" for a, b, rise in each] for each in (_STAGES, found))
+    by_stage = zip(STAGES, claimed, measured, strict=True)
+    yield table("Stages, and the CHI's rise in each", ["", "claimed", "measured"], by_stage)
 
     yield from _ladder(dataset, chi, trials, seeds, epochs or (None if full else _SHORT_EPOCHS), epochs)
     yield "\nTable 5 cannot be reproduced: its rivals' names and figures are lost from our copy."
 
-    medians = functions.compare(seeds)
-    yield table(
-        f"Figure 8: the best value in {functions.EVALUATIONS:,} evaluations, as the median of {seeds} seeds",
-        ["", "minimum", "CPO", "MICPO"],
-        [
-            [each.benchmark.name + ", shifted" * each.shifted, each.benchmark.minimum, each.cpo, each.micpo]
-            for each in medians
-        ],
-    )
-    centred, shifted = (
-        sum(each.micpo <= each.cpo for each in medians if each.shifted == flag) for flag in (False, True)
-    )
-    yield f"\nMICPO is no worse than CPO on {centred} of the 6 functions as published, and on {shifted} when shifted."
+    yield from _optimisers(seeds)
+
+
+def _optimisers(seeds: int) -> Iterator[str]:
+    """CPO beside MICPO on each function, centred as published and then shifted."""
+    rows = []
+    no_worse = {False: 0, True: 0}  # by whether the function is shifted
+    for benchmark, shifted in product(functions.BENCHMARKS, (False, True)):
+        cpo = functions.median_best(benchmark, seeds, shifted=shifted, improved=False)
+        micpo = functions.median_best(benchmark, seeds, shifted=shifted, improved=True)
+        rows.append([f"{benchmark.name}, shifted" if shifted else benchmark.name, benchmark.minimum, cpo, micpo])
+        if micpo <= cpo:
+            no_worse[shifted] += 1
+    title = f"Figure 8: the best value in {functions.EVALUATIONS:,} evaluations, as the median of {seeds} seeds"
+    yield table(title, ["", "minimum", "CPO", "MICPO"], rows)
+    centred, moved = no_worse[False], no_worse[True]
+    yield f"\nMICPO is no worse than CPO on {centred} of the 6 functions as published, and on {moved} when shifted."
 
 
 def _ladder(
@@ -103,9 +104,8 @@ def _ladder(
     for label, (name, sampler, _) in _TABLE_4.items():
         logger.info(f"Training {label}")
         settings = preset(TrendSettings, name)
-        settings = changed(
-            settings, horizon=1, epochs=(epochs if name == "default" else papers_epochs) or settings.epochs
-        )
+        own_epochs = epochs if name == "default" else papers_epochs
+        settings = changed(settings, horizon=1, epochs=own_epochs or settings.epochs)
         (whole,) = origins_of(chi.select(dataset).lives, chi.fit, dataset.step_s, settings)
         past, future = whole.split(TRAINING_SHARE)
         if sampler:
@@ -116,9 +116,9 @@ def _ladder(
         rows[label] = np.mean([run["network"] for run in runs], axis=0)
     rows |= {name: runs[0][name] for name in ("last_value", "damped_linear")}
     claims = {label: " / ".join(f"{value:.3f}" for value in claim) for label, (*_, claim) in _TABLE_4.items()}
+    shortened = f". Shortened to {papers_epochs} epochs from 1,000" if papers_epochs else ""
     yield table(
-        f"Table 4: one step ahead, as the mean of {seeds} seeds. Each search has {trials} trials"
-        + f". Shortened to {papers_epochs} epochs from 1,000" * bool(papers_epochs),
+        f"Table 4: one step ahead, as the mean of {seeds} seeds. Each search has {trials} trials{shortened}",
         ["", "claimed RMSE / MAE / R²", "RMSE", "MSE", "MAE", "R²", "R² with the training part"],
         [[label, claims.get(label), *row.tolist()] for label, row in rows.items()],
     )
@@ -151,10 +151,11 @@ def indicators(life: Life, fit: ChiFit) -> dict[str, Array]:
         "LLE": embedding.fit_transform(selected)[:, 0],
         "CHI": fit.distance(life.features, life.visits[0].side),
     }
-    rising = {
-        name: smoothed(values * np.sign(np.cov(values, np.arange(len(values)))[0, 1])) for name, values in raw.items()
-    }
-    return {name: (values - values.min()) / (np.ptp(values) or 1) for name, values in rising.items()}
+    scaled = {}
+    for name, values in raw.items():
+        rising = smoothed(values * np.sign(np.cov(values, np.arange(len(values)))[0, 1]))
+        scaled[name] = (rising - rising.min()) / (np.ptp(rising) or 1)
+    return scaled
 
 
 def smoothed(values: Array) -> Array:
@@ -170,7 +171,9 @@ def stages(chi: Array) -> list[tuple[int, int, float]]:
         basis = np.column_stack([np.ones(len(at)), *(np.maximum(at - knot, 0) for knot in (0, *knots))])
         return np.asarray(basis @ np.linalg.lstsq(basis, chi, rcond=None)[0])
 
-    places = range(3, len(chi) - 3, -(-len(chi) // _KNOT_PLACES))
+    places = range(3, len(chi) - 3, math.ceil(len(chi) / _KNOT_PLACES))
     knots = min(combinations(places, 2), key=lambda knots: float(np.square(fitted(knots) - chi).sum()))
-    line, ends = fitted(knots), (0, *knots, len(chi) - 1)
-    return [(a + 1 + (a > 0), b + 1, float(line[b] - line[a])) for a, b in pairwise(ends)]
+    line = fitted(knots)
+    firsts = (1, *(knot + 2 for knot in knots))  # passes count from 1, and a knot ends its stage
+    spans = pairwise((0, *knots, len(chi) - 1))
+    return [(first, b + 1, float(line[b] - line[a])) for first, (a, b) in zip(firsts, spans, strict=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -65,28 +66,8 @@ BENCHMARKS = (
 )
 
 
-@dataclass(frozen=True)
-class Medians:
-    benchmark: Benchmark
-    shifted: bool
-    cpo: float
-    micpo: float
-
-
 def median_best(benchmark: Benchmark, seeds: int, *, shifted: bool, improved: bool) -> float:
     """Each seed has a shift of its own."""
-    bests = [
-        minimise(function, benchmark.dimensions, EVALUATIONS, seed=seed, improved=improved, population=POPULATION)[1]
-        for seed in range(seeds)
-        for function in [benchmark.on_cube(shifted, seed)]
-    ]
+    run = partial(minimise, dimensions=benchmark.dimensions, budget=EVALUATIONS, population=POPULATION)
+    bests = [run(benchmark.on_cube(shifted, seed), seed=seed, improved=improved)[1] for seed in range(seeds)]
     return float(np.median(bests))
-
-
-def compare(seeds: int) -> list[Medians]:
-    """CPO beside MICPO on each function, centred as published and then shifted."""
-    return [
-        Medians(each, shifted, *(median_best(each, seeds, shifted=shifted, improved=flag) for flag in (False, True)))
-        for each in BENCHMARKS
-        for shifted in (False, True)
-    ]

@@ -74,7 +74,8 @@ class Porcupines:
         chances, noise = rng.random((2, len(here)))
         moving = chances <= max(cut, chances.min())  # never none, which would waste an evaluation
         predator = (here + other) / 2
-        diffusion, signs = self._diffusion(member), np.where(rng.random(len(here)) < 0.5, -1, 1)
+        diffusion = self._diffusion(member)
+        signs = np.where(rng.random(len(here)) < 0.5, -1, 1)
         push = signs * (size * 2 * reach * (1 - progress) ** progress * diffusion)
         point: Array
         if stage < 0.5 and defence < 0.5:  # sight
@@ -93,9 +94,11 @@ class Porcupines:
                 step = diffusion * (second - third) - push * _UNIT
             point = np.where(moving, other + step, here)
         else:  # attack
-            force, speed = push * noise * (other - here), _CONVERGENCE * (1 - speed) + speed
+            force = push * noise * (other - here)
+            speed = _CONVERGENCE * (1 - speed) + speed
             if self._improved:
-                angle, width = 2 * turn - 1, math.exp(math.cos(math.pi * progress))
+                angle = 2 * turn - 1
+                width = math.exp(math.cos(math.pi * progress))
                 point = best + math.exp(width * angle) * math.cos(2 * math.pi * angle) * (speed * (best - here) - force)
             else:
                 point = best + speed * (signs * (best - _CENTRE) - (here - _CENTRE)) - force

@@ -56,16 +56,15 @@ def run_search(
         database = _open(storage, heartbeat_s)
         pruner = optuna.pruners.MedianPruner()
         study = optuna.create_study(storage=database, study_name=name, pruner=pruner, load_if_exists=True)
-        if any(
-            each.distributions.get(key) != space[key] for each in study.get_trials(False, _FINISHED) for key in space
-        ):
+        finished = study.get_trials(False, _FINISHED)
+        if any(each.distributions.get(key) != space[key] for each in finished for key in space):
             raise RailedgeError(f"The study {name!r} was begun with other parameters or ranges. Choose a new name.")
         while _wait_for_room(study, database, budget):
             trial = study.ask()
             if sum(each.number < trial.number for each in study.get_trials(False, _LIVE)) >= budget:
                 study.tell(trial, state=TrialState.FAIL)  # another process took the last place at the same instant
                 continue
-            # The others fail the trial of a process that was suspended for long, and it is then theirs to replace.
+            # If this process is suspended for long, the others mark its trial as failed and run another.
             with _beating(database, trial._trial_id, heartbeat_s), suppress(UpdateFinishedTrialError):
                 study.sampler = _sampler(sampler, space, trial, budget, seed)
                 _evaluate(objective, space, trial, budget)
@@ -93,7 +92,7 @@ def _evaluate(objective: Callable[[optuna.Trial], float], space: Space, trial: o
         for name, distribution in space.items():
             _suggest(trial, name, distribution)
         result = objective(trial)
-        # As a failure, a network that always diverges would be tried for ever.
+        # NaN is not recorded as a failure, or a network that always diverges would be tried for ever.
         state, value = TrialState.COMPLETE, math.inf if math.isnan(result) else float(result)
     except optuna.TrialPruned:
         state = TrialState.PRUNED
@@ -102,9 +101,8 @@ def _evaluate(objective: Callable[[optuna.Trial], float], space: Space, trial: o
     if told.state in _FINISHED:
         outcome = "pruned" if value is None else f"{value:.4g}"
         params = ", ".join(f"{k} {v:.3g}" if isinstance(v, float) else f"{k} {v}" for k, v in trial.params.items())
-        logger.info(
-            f"Trial {trial.number} ({len(trial.study.get_trials(False, _FINISHED))} of {budget}): {outcome}; {params}"
-        )
+        count = len(trial.study.get_trials(False, _FINISHED))
+        logger.info(f"Trial {trial.number} ({count} of {budget}): {outcome}; {params}")
 
 
 def _suggest(trial: optuna.Trial, name: str, each: BaseDistribution) -> None:
@@ -151,7 +149,8 @@ def _beating(database: RDBStorage, trial_id: int, heartbeat_s: int) -> Iterator[
             if stop.wait(heartbeat_s):
                 return
 
-    stop, thread = threading.Event(), threading.Thread(target=beat, daemon=True)
+    stop = threading.Event()
+    thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
         yield

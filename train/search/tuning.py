@@ -12,13 +12,11 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import Dataset, Life, labelled
-from railedge.train.evaluation.scores import Trace, summarise
-from railedge.train.evaluation.traces import life_traces, trend_traces
+from railedge.train.evaluation.scores import Trace, life_traces, summarise, trend_traces
 from railedge.train.fitting.chi import ChiCheckpoint
 from railedge.train.fitting.examples import Origins
-from railedge.train.fitting.folds import splits
 from railedge.train.fitting.life import fit_life
-from railedge.train.fitting.loop import Diverged
+from railedge.train.fitting.loop import Diverged, splits
 from railedge.train.fitting.trend import BEFORE_VALIDATION, fit_on_origins
 from railedge.train.search.study import SamplerName, Space, run_search
 from railedge.train.settings import LifeSettings, Settings, TrendSettings, changed

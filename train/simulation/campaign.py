@@ -1,7 +1,5 @@
 """Simulated runs as the files that the rest of railedge reads: config, recordings, route, NMEA log and truth."""
 
-import csv
-import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +11,7 @@ import numpy as np
 from pynmeagps import GET, NMEAMessage
 
 from railedge.edge.config import DAY_S, Config
+from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.edge.stored import replace_file, replacing
 from railedge.firmware_bridge.blocks import Array, SampleBlock
 from railedge.firmware_bridge.common.times import format_time
@@ -89,36 +88,35 @@ class Campaign:
         return steady_trip(*ends_m, speed_kmh, config.sensor.rate_hz)
 
     def write_calibration_runs(self) -> list[Path]:
-        length_m = min(_CALIBRATION_M + 600 * self.ride.config.position.has_tacho, self.ride.track.length_m)
+        start_and_stop_m = 600 if self.ride.config.position.has_tacho else 0
+        length_m = min(_CALIBRATION_M + start_and_stop_m, self.ride.track.length_m)
         return [
             self._write(f"calibration-{kmh}", self.trip(length_m, kmh), (number - 3) / 24, 1000 + number)
             for number, kmh in enumerate(CALIBRATION_KMH)
         ]
 
     def write_runs(self, days: Sequence[float], speeds_kmh: Sequence[float]) -> Iterator[Path]:
-        """The speeds take turns, and so do the directions."""
+        """The runs use the speeds in turn, and alternate in direction."""
         for number, day in enumerate(days):
             trip = self.trip(self.ride.track.length_m, speeds_kmh[number % len(speeds_kmh)], backward=number % 2 == 1)
             yield self._write(f"run-{number:03}", trip, day, number)
 
     def write_truth(self, days: Sequence[float]) -> Path:
-        text, segment_m = io.StringIO(), self.ride.config.track.segment_m
-        writer = csv.writer(text, lineterminator="\n")
+        segment_m = self.ride.config.track.segment_m
+        lines = ["run,time,rail,start_m," + ",".join(f"rms_{band.replace('-', '_')}_um" for band in BANDS_MM)]
         for number, day in enumerate(days):
             for rail in RAILS:
                 truth = self.ride.track.true_rms_um(rail, day, segment_m)
-                if not text.tell():
-                    writer.writerow(
-                        ["run", "time", "rail", "start_m", *(f"rms_{b.replace('-', '_')}_um" for b in truth)]
-                    )
                 for segment, levels in enumerate(zip(*truth.values(), strict=True)):
-                    where = [number, format_time(self.began_s + day * DAY_S), rail, f"{segment * segment_m:g}"]
-                    writer.writerow([*where, *(f"{level:.3f}" for level in levels)])
-        replace_file(self.folder / "truth.csv", text.getvalue().encode())
+                    where = f"{number},{format_time(self.began_s + day * DAY_S)},{rail},{segment * segment_m:g}"
+                    lines.append(",".join([where, *(f"{level:.3f}" for level in levels)]))
+        replace_file(self.folder / "truth.csv", "\n".join([*lines, ""]).encode())
         return self.folder / "truth.csv"
 
     def _write(self, name: str, trip: Array, day: float, number: int) -> Path:
-        config, start_s, seed = self.ride.config, round(self.began_s + day * DAY_S), self.seed * 10_000 + number
+        config = self.ride.config
+        start_s = round(self.began_s + day * DAY_S)
+        seed = self.seed * 10_000 + number
         path = self.folder / f"{name}.{'csv' if config.sensor.format == 'csv' else 'rail'}"
         write_recording(path, self.ride.blocks(trip, day, seed, start_s), config)
         os.utime(path, (start_s, start_s))  # which dates a CSV file
@@ -144,16 +142,15 @@ def place(chainage_m: Array, error_m: Array | float = 0.0) -> Array:
 
 
 def route_geojson(from_m: float, to_m: float) -> bytes:
-    line = {
-        "type": "LineString",
-        "coordinates": place(np.linspace(from_m, to_m, int((to_m - from_m) / 20) + 2)).tolist(),
-    }
+    chainage_m = np.linspace(from_m, to_m, int((to_m - from_m) / 20) + 2)
+    line = {"type": "LineString", "coordinates": place(chainage_m).tolist()}
     return json.dumps({"type": "Feature", "properties": {"start_m": from_m}, "geometry": line}).encode()
 
 
 def nmea_log(chainage_m: Array, rate_hz: float, start_s: float, seed: int) -> list[bytes]:
     """A sentence for each second of a trip."""
-    rng, errors_m = np.random.default_rng([seed, 5]), []
+    rng = np.random.default_rng([seed, 5])
+    errors_m = []
     each_second_m = np.interp(np.arange(0, len(chainage_m), rate_hz), np.arange(len(chainage_m)), chainage_m)
     error_m = rng.normal(0, _ERROR_M, 2)
     for _ in each_second_m:

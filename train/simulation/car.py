@@ -1,7 +1,7 @@
-"""A simulated car: how its axle box answers roughness.
+"""A simulated car: how its axle box responds to roughness.
 
 The wheel, the contact spring and the rail on its elastic support are three receptances in series. The
-wheel follows long waves, resonates on the track at 50–100 Hz (P2), and is isolated above that, but for
+wheel follows long waves, resonates on the track at 50–100 Hz (P2), and is isolated above that, except at
 the wheelset's own modes.
 """
 

@@ -1,36 +1,20 @@
 """`simulate`."""
 
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from railedge.firmware_bridge.common.messages import RailedgeError, logger
-from railedge.firmware_bridge.common.options import Wire
+from railedge.firmware_bridge.common.messages import RailedgeError, logger, progress
+from railedge.firmware_bridge.wire import WireFormat
+from railedge.train.simulation import DamageKind, Growth
 
-
-class Damage(str, Enum):
-    CORRUGATION = "corrugation"
-    SPALLING = "spalling"
-    HEAD_CHECKS = "head_checks"
-
-
-class GrowthShape(str, Enum):
-    S_CURVE = "s_curve"
-    FAST_FLAT_FAST = "fast_flat_fast"
-
-
-class Source(str, Enum):
-    COLUMN = "column"
-    TACHO = "tacho"
-    GNSS = "gnss"
+_Source = Literal["column", "tacho", "gnss"]
+_DEFAULT_OUT = Path("simulated")
 
 
 def simulate(
-    out: Annotated[Path, typer.Option(help="A new folder, for the config, the runs and the truth.")] = Path(
-        "simulated"
-    ),
+    out: Annotated[Path, typer.Option(help="A new folder, for the config, the runs and the truth.")] = _DEFAULT_OUT,
     length_m: Annotated[float, typer.Option(min=50, max=20_000, help="Of the line.")] = 1000,
     healthy_m: Annotated[float, typer.Option(min=0, help="The line's start has no damage this far.")] = 250,
     runs: Annotated[int, typer.Option(min=1, max=1000, help="How many times it is driven.")] = 12,
@@ -40,13 +24,13 @@ def simulate(
         list[float] | None, typer.Option(min=15, max=200, help="Repeat it to vary. Default: 60.")
     ] = None,
     condition: Annotated[int | None, typer.Option(min=1, max=4, help="Slow or fast, each empty or laden.")] = None,
-    damage: Annotated[Damage, typer.Option(help="What the rail suffers from.")] = Damage.CORRUGATION,
-    growth: Annotated[GrowthShape, typer.Option(help="How it grows.")] = GrowthShape.S_CURVE,
+    damage: Annotated[DamageKind, typer.Option(help="What the rail suffers from.")] = "corrugation",
+    growth: Annotated[Growth, typer.Option(help="How it grows.")] = "s_curve",
     grind_day: Annotated[list[float] | None, typer.Option(help="The whole line is ground on this day.")] = None,
     scatter_db: Annotated[float, typer.Option(min=0, max=6, help="Between runs.")] = 1.0,
-    position: Annotated[Source, typer.Option(help="How the car knows where it is.")] = Source.COLUMN,
+    position: Annotated[_Source, typer.Option(help="How the car knows where it is.")] = "column",
     rate_hz: Annotated[float, typer.Option(min=100, max=26_000, help="The sample rate.")] = 2000,
-    wire: Annotated[Wire, typer.Option("--format", help="Of the recordings.")] = Wire.RAILEDGE,
+    wire: Annotated[WireFormat, typer.Option("--format", help="Of the recordings.")] = "railedge",
     seed: Annotated[int, typer.Option(min=0, help="Chooses the track.")] = 0,
     car: Annotated[int, typer.Option(min=0, help="Chooses the car.")] = 0,
     live: Annotated[bool, typer.Option("--live", help="Serve the last run on a port, which it prints.")] = False,
@@ -57,16 +41,17 @@ def simulate(
 
     from railedge.edge.config import load_config
     from railedge.firmware_bridge.common.times import parse_time
-    from railedge.firmware_bridge.link.replay import serve
+    from railedge.firmware_bridge.link.pseudo_terminal import serve
     from railedge.train.simulation.campaign import Campaign, write_config
     from railedge.train.simulation.car import CONDITIONS, Car
     from railedge.train.simulation.ride import Ride
     from railedge.train.simulation.track import Grinding, Track, scatter_patches
 
-    began_s, given = parse_time(start), load_config(config) if config else None
+    began_s = parse_time(start)
+    given = load_config(config) if config else None
     if given and given.position.source == "fixed":
         raise RailedgeError("the simulator drives along a line, and this config is of a fixed site.")
-    if wire is Wire.WITMOTION and not given:
+    if wire == "witmotion" and not given:
         raise RailedgeError("WitMotion frames carry no position. Use --format csv or railedge.")
     if out.exists() and any(out.iterdir()):
         raise RailedgeError(f"{out} holds other files. Give a new or empty folder with --out.")
@@ -75,23 +60,20 @@ def simulate(
     vehicle = replace(Car.random(car), load_kn=load_kn)
     if given and given.position.wheel_diameter_m:
         vehicle = replace(vehicle, wheel_diameter_m=given.position.wheel_diameter_m)
-    settings = given or load_config(
-        write_config(out, vehicle.wheel_diameter_m, position.value, wire.value, rate_hz, load_kn)
-    )
-    patches = scatter_patches(length_m, seed, damage.value, growth.value, healthy_m)
+    settings = given or load_config(write_config(out, vehicle.wheel_diameter_m, position, wire, rate_hz, load_kn))
+    patches = scatter_patches(length_m, seed, damage, growth, healthy_m)
     track = Track(length_m, seed, patches, [Grinding(day, 0, length_m) for day in grind_day or ()])
     campaign = Campaign(Ride(track, vehicle, settings, scatter_db), out, began_s, seed)
-    days, speeds_kmh = [number * every_days for number in range(runs)], speed_kmh or [usual_kmh]
+    days = [number * every_days for number in range(runs)]
+    speeds_kmh = speed_kmh or [usual_kmh]
     if live:
-        serve(
-            campaign.ride.blocks(campaign.trip(length_m, speeds_kmh[0]), days[-1], seed),
-            settings,
-            settings.sensor.format,
-            1.0,
-        )
+        blocks = campaign.ride.blocks(campaign.trip(length_m, speeds_kmh[0]), days[-1], seed)
+        serve(blocks, settings, settings.sensor.format, speedup=1.0)
         return
     for path in campaign.write_calibration_runs():
         logger.info(f"Wrote {path}")
-    for path in campaign.write_runs(days, speeds_kmh):
-        logger.info(f"Wrote {path}")
+    with progress("Simulating the runs") as show:
+        for count, path in enumerate(campaign.write_runs(days, speeds_kmh), 1):
+            logger.info(f"Wrote {path}")
+            show(count / runs)
     logger.info(f"Wrote {campaign.write_truth(days)}. All of this is simulated.")

@@ -50,13 +50,13 @@ class Ride:
 
     def acceleration(self, chainage_m: Array, day: float, seed: int) -> Array:
         """Sample × channel. It is worked out at a higher rate and then filtered, as a converter does."""
-        rng, rate_hz = np.random.default_rng([seed, 4]), self.config.sensor.rate_hz
+        rng = np.random.default_rng([seed, 4])
+        rate_hz = self.config.sensor.rate_hz
         factor = math.ceil(2 * np.abs(np.diff(chainage_m)).max() / SHORTEST_WAVE_M + 0.01)
         count, length = len(chainage_m), fft.next_fast_len(len(chainage_m), real=True)
         path_m = np.interp(np.arange(count * factor) / factor, np.arange(count), chainage_m)
-        ramp = np.clip(
-            np.minimum(np.arange(len(path_m)), np.arange(len(path_m))[::-1]) / (0.1 * rate_hz * factor), 0, 1
-        )
+        from_start = np.arange(len(path_m))
+        ramp = np.clip(np.minimum(from_start, from_start[::-1]) / (0.1 * rate_hz * factor), 0, 1)
         fade = np.sin(np.pi / 2 * ramp) ** 4
         frequency_hz = fft.rfftfreq(length, 1 / rate_hz)
         anti_alias = np.sin(np.pi / 2 * np.clip((0.5 - frequency_hz / rate_hz) / 0.09, 0, 1)) ** 2
@@ -71,7 +71,7 @@ class Ride:
             contact_um = rail_um + self._wheel_um(side, channel.offset_m, at_m + seed % 97)
             lines = fft.rfft(contact_um * fade, length * factor)[: len(frequency_hz)]
             accel = fft.irfft(lines * to_accel * self.car.response(frequency_hz, channel.axis, channel.mount), length)
-            gravity = STANDARD_GRAVITY * (channel.axis == "vertical")
+            gravity = STANDARD_GRAVITY if channel.axis == "vertical" else 0.0
             channels.append(accel[:count] + gravity + rng.normal(0, self.car.noise_ms2, count))
         return np.column_stack(channels).astype(np.float32)
 

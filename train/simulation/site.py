@@ -8,9 +8,10 @@ import numpy as np
 from railedge.edge.config import DAY_S, Config
 from railedge.edge.rig import Rig
 from railedge.train.datasets.life import Dataset, Life, Visit
+from railedge.train.simulation import DamageKind, Growth
 from railedge.train.simulation.car import CONDITIONS, Car
 from railedge.train.simulation.ride import Ride
-from railedge.train.simulation.track import WAVELENGTHS_MM, DamageKind, Growth, Patch, Track
+from railedge.train.simulation.track import WAVELENGTHS_MM, Patch, Track
 
 PASSES = 98
 _RATE_HZ = 4000.0
@@ -31,14 +32,11 @@ def simulate_site(
     both_ways: bool,
 ) -> Dataset:
     """One pass a day. The seed chooses the site, and the car is always the same."""
-    rng, (speed_kmh, load_kn) = np.random.default_rng([seed, 6]), CONDITIONS[condition]
+    rng = np.random.default_rng([seed, 6])
+    (speed_kmh, load_kn) = CONDITIONS[condition]
     sensors = [{"column": str(number), **channel} for number, channel in enumerate(channels)]
-    config = Config.model_validate(
-        {
-            "sensor": {"rate_hz": _RATE_HZ, "channels": sensors},
-            "position": {"source": "fixed", "window_samples": points, "interval_s": DAY_S},
-        }
-    )
+    position = {"source": "fixed", "window_samples": points, "interval_s": DAY_S}
+    config = Config.model_validate({"sensor": {"rate_hz": _RATE_HZ, "channels": sensors}, "position": position})
     wavelength_mm = float(np.exp(rng.uniform(*np.log(WAVELENGTHS_MM[damage]))))
     patch = Patch("left", 0, _SITE_M, wavelength_mm, rng.uniform(3, 6), PASSES / _DOUBLINGS, kind=damage, growth=growth)
     ride = Ride(Track(_SITE_M, seed, [patch], joint_every_m=None), replace(Car.random(_CAR), load_kn=load_kn), config)

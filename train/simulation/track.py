@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy import fft
@@ -11,9 +10,7 @@ from scipy import fft
 from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.settings import RAILS, Rail
-
-DamageKind = Literal["corrugation", "spalling", "head_checks"]
-Growth = Literal["s_curve", "fast_flat_fast"]
+from railedge.train.simulation import DamageKind, Growth
 
 WAVELENGTHS_MM = {"corrugation": (40, 260), "spalling": (30, 80), "head_checks": (14, 25)}
 _EDGE_M = 1.0
@@ -68,16 +65,16 @@ def scatter_patches(
     length_m: float, seed: int, kind: DamageKind = "corrugation", growth: Growth = "s_curve", healthy_m: float = 0.0
 ) -> list[Patch]:
     """Damage on about half of each rail, beyond a healthy start."""
-    rng, patches = np.random.default_rng([seed, 2]), []
+    rng = np.random.default_rng([seed, 2])
+    patches = []
     shortest_mm, longest_mm = WAVELENGTHS_MM[kind]
     for rail in RAILS:
         start_m = healthy_m + rng.uniform(0, 50)
         while (end_m := min(start_m + rng.uniform(40, 120), length_m)) > start_m + 10:
             wavelength_mm = math.exp(rng.uniform(math.log(shortest_mm), math.log(longest_mm)))
             initial_um, doubling_days = rng.uniform(2, 12), rng.uniform(45, 150)
-            patches.append(
-                Patch(rail, start_m, end_m, wavelength_mm, initial_um, doubling_days, kind=kind, growth=growth)
-            )
+            patch = Patch(rail, start_m, end_m, wavelength_mm, initial_um, doubling_days, kind=kind, growth=growth)
+            patches.append(patch)
             start_m = end_m + rng.uniform(40, 120)
     return patches
 
@@ -126,9 +123,8 @@ class Track:
                 rms_um = np.full(len(shape), patch.rms_um(day), np.float32)
                 for grinding in sorted(self.grindings, key=lambda grinding: grinding.day):
                     if grinding.day <= day:
-                        first, last = (
-                            max(0, round((m - patch.start_m) / SPACING_M)) for m in (grinding.from_m, grinding.to_m)
-                        )
+                        first = max(0, round((grinding.from_m - patch.start_m) / SPACING_M))
+                        last = max(0, round((grinding.to_m - patch.start_m) / SPACING_M))
                         rms_um[first:last] = patch.rms_um(day, grinding.day)
                 profile[point_at(patch.start_m) :][: len(shape)] += shape * rms_um
         return profile
@@ -144,9 +140,8 @@ class Track:
         count, points = int(self.length_m // segment_m), round(segment_m / SPACING_M)
         truth = {}
         for band, (short_mm, long_mm) in BANDS_MM.items():
-            banded = fft.irfft(
-                lines * ((wavenumbers >= 1000 / long_mm) & (wavenumbers < 1000 / short_mm)), len(profile)
-            )
+            in_band = (wavenumbers >= 1000 / long_mm) & (wavenumbers < 1000 / short_mm)
+            banded = fft.irfft(lines * in_band, len(profile))
             truth[band] = np.sqrt(np.square(banded[point_at(0) :][: count * points]).reshape(count, -1).mean(axis=1))
         return truth
 

@@ -26,8 +26,7 @@ def wheel(
     from railedge.edge.pipeline.installation import load_site
     from railedge.firmware_bridge.blocks import SampleBlock
     from railedge.firmware_bridge.captures.notes import notes_of
-    from railedge.firmware_bridge.gnss.fix_files import read_fixes
-    from railedge.firmware_bridge.gnss.nmea import Fix
+    from railedge.firmware_bridge.gnss import Fix, read_fixes
     from railedge.firmware_bridge.recordings.recording import Recording
 
     require_one("a recording, or --port", file, port)

@@ -8,16 +8,16 @@ import numpy as np
 from scipy import fft
 
 from railedge.edge.measurements import spectrum
+from railedge.edge.measurements.features import rescale
 from railedge.edge.measurements.measure import Measurement, Shape, describe_shape
 from railedge.edge.measurements.rail_signal import rail_lines
 from railedge.edge.measurements.roughness.response import SideResponse
-from railedge.edge.measurements.signature import rescale
 from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, BIN_CENTRES, BIN_EDGES, iso_3095_um2
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
 DEPTH_WINDOWS_M = (0.15, 0.5, 1.5, 5.0)  # by band
-# Where the rail gives less than this share of a band, the rest's own scatter would be read as rail.
+# If the rail gives less than this share of a band's power, the scatter of wheel and noise would be read as rail.
 _LEAST_RAIL_SHARE = 0.2
 _LEAST_KEPT = 0.05
 _ISO_3095_UM2 = iso_3095_um2(BIN_CENTRES)
@@ -49,9 +49,10 @@ class Correction:
         return np.asarray(1 / (self.response.gain(self.speed_mps, self.speed_spread) * self.response.contact))
 
     def estimate(self, measurement: Measurement, lines: tuple[Array, float] | None) -> Roughness:
-        """Without the pass's lines, a profile of the same spectrum stands in, and there is no depth."""
+        """Without the pass's spectral lines, a random profile of the same spectrum is used, and there is no depth."""
         assert measurement.rail_spectrum is not None
-        bins, side = measurement.rail_spectrum.astype(np.float64), self.response
+        bins = measurement.rail_spectrum.astype(np.float64)
+        side = self.response
         scale = self._um2_per_accel
         total = bins * scale
         rail = total - side.noise(self.speed_mps) * scale - side.wheel / side.contact
@@ -66,9 +67,7 @@ class Correction:
         in_band = (BIN_CENTRES > 1000 / spectrum.LONGEST_MM) & (1000 / self.shortest_mm > BIN_CENTRES)
         shape = signature = None
         if np.isfinite(total[in_band]).all():
-            signal = fft.irfft(
-                profile * _weighting(self.layout.points, self.layout.length_m, self.shortest_mm), self.layout.points
-            )
+            signal = self._weighted_signal(profile)
             lowest, highest = (self.layout.length_m * 1000 / mm for mm in (spectrum.LONGEST_MM, self.shortest_mm))
             shape = describe_shape(signal / math.sqrt(share), lowest, highest, self.layout.length_m)
         if shape and measurement.spectrum is not None:
@@ -85,12 +84,12 @@ class Correction:
 
     def channels(self, waveform: Array) -> Array:
         """Every channel, impacts included, weighted as the CHI's signal is, for a network that reads waveforms."""
-        layout = self.layout
-        lines, _ = rail_lines(waveform, layout.length_m / layout.points, with_impacts=True)
-        scale = self._by_line(self._um2_per_accel)
-        return fft.irfft(
-            lines * scale * _weighting(layout.points, layout.length_m, self.shortest_mm), layout.points
-        ).astype(np.float32)
+        lines, _ = rail_lines(waveform, self.layout.length_m / self.layout.points, with_impacts=True)
+        return self._weighted_signal(lines * self._by_line(self._um2_per_accel)).astype(np.float32)
+
+    def _weighted_signal(self, lines: Array) -> Array:
+        points = self.layout.points
+        return fft.irfft(lines * _weighting(points, self.layout.length_m, self.shortest_mm), points)
 
     def _by_line(self, power_by_bin: Array) -> Array:
         wavenumbers = np.arange(self.layout.points // 2 + 1) / self.layout.length_m
@@ -108,7 +107,7 @@ def _supported(rail: Array, total: Array) -> Array:
 
 @lru_cache(maxsize=4)
 def _weighting(points: int, length_m: float, shortest_mm: float) -> Array:
-    """Long waves are far the larger on any rail. Against the ISO curve, every wavelength counts alike."""
+    """Long waves are much larger on any rail. Dividing by the ISO curve makes every wavelength count the same."""
     wavenumbers = np.arange(points // 2 + 1) / length_m
     inside = (wavenumbers >= 1000 / spectrum.LONGEST_MM) & (wavenumbers <= 1000 / shortest_mm)
     return (inside / np.sqrt(iso_3095_um2(wavenumbers))).astype(np.float32)
@@ -116,7 +115,8 @@ def _weighting(points: int, length_m: float, shortest_mm: float) -> Array:
 
 def _depths(profile_lines: Array, layout: PassLayout, band_power: Array) -> Array:
     """The worst moving average of the peak-to-peak depth, which is twice a band's envelope."""
-    depths, length_m = np.full(len(BANDS_MM), np.nan), layout.length_m
+    depths = np.full(len(BANDS_MM), np.nan)
+    length_m = layout.length_m
     for number, (short_mm, long_mm) in enumerate(BANDS_MM.values()):
         if not math.isnan(band_power[number]):
             band = profile_lines[round(length_m * 1000 / long_mm) : round(length_m * 1000 / short_mm)]

@@ -1,4 +1,4 @@
-"""How one side of a car answers roughness.
+"""How one side of a car responds to roughness.
 
 At wavenumber k and speed v, so at frequency f = k v, the power that the sensor reads is
 
@@ -16,7 +16,8 @@ from railedge.edge.stored import Record
 from railedge.firmware_bridge.blocks import Array
 
 KNOTS_PER_DECADE = 40
-_COMPARING_MPS, _LIKE_DB = 60 / 3.6, 1.5
+_COMPARING_MPS = 60 / 3.6
+_LIKE_DB = 1.5
 _SPEED_SHARES = np.linspace(-0.4, 0.4, 5)[:, None]
 
 
@@ -69,9 +70,8 @@ class SideResponse(Record):
         # Against the ISO curve, so that two wheels too smooth to matter count as alike.
         smooth = BAND_BINS[1:3] @ iso_3095_um2(BIN_CENTRES) / 4
         wheels_db = [10 * np.log10(BAND_BINS[1:3] @ each.wheel + smooth) for each in (self, other)]
-        return bool(
-            np.sqrt(np.nanmean(apart_db**2)) <= _LIKE_DB and np.abs(wheels_db[0] - wheels_db[1]).max() <= _LIKE_DB
-        )
+        gains_agree = np.sqrt(np.nanmean(apart_db**2)) <= _LIKE_DB
+        return bool(gains_agree and np.abs(wheels_db[0] - wheels_db[1]).max() <= _LIKE_DB)
 
 
 class Response(Record):

@@ -18,8 +18,7 @@ from railedge.edge.config import load_config
 from railedge.edge.daemon.feed import open_feed
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
 from railedge.firmware_bridge.common.messages import RailedgeError
-from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal
-from railedge.firmware_bridge.link.replay import play
+from railedge.firmware_bridge.link.pseudo_terminal import PseudoTerminal, play
 from railedge.firmware_bridge.recordings.recording import Recording
 from railedge.firmware_bridge.wire.codec import make_encoder
 from support.service import query

@@ -12,7 +12,7 @@ from railedge.edge.predictions.life_memory import AGE_ROWS, VALUES
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 from railedge.train.fitting.examples import View
-from railedge.train.fitting.loop import Lesson, predict
+from railedge.train.fitting.loop import TrainingTask, predict
 from railedge.train.networks.life import LifeScaling, Reader
 from railedge.train.settings import LifeSettings, Reading
 
@@ -40,9 +40,9 @@ def fit_scaling(views: list[View], settings: LifeSettings) -> LifeScaling:
     return scaling
 
 
-def life_lessons(
+def life_tasks(
     views: list[View], scaling: LifeScaling, settings: LifeSettings, layout: PassLayout, typical_s: float
-) -> list[Lesson]:
+) -> list[TrainingTask]:
     """One for each reading."""
 
     def by_example(values: Iterable[float]) -> Array:
@@ -52,26 +52,33 @@ def life_lessons(
     shares = np.concatenate([view.life.shares for view in views], dtype=np.float32)
     arrays = inputs, shares, by_example(view.life.is_whole for view in views)
     # Each life counts once, however long it is. A censored one counts by how much of a life it shows.
-    weights = by_example(
-        (view.life.is_whole or min(1, view.life.span_s / typical_s)) / len(view.inputs) for view in views
-    )
-    # Only the reader of changes is taught to doubt the age. Held-out lives then show which is right.
-    as_lived = by_example(0 if view.is_stretched else 0.25 if view.is_joined else 1 for view in views)
+    shown = [1 if view.life.is_whole else min(1, view.life.span_s / typical_s) for view in views]
+    weights = by_example(share / len(view.inputs) for share, view in zip(shown, views, strict=True))
+    # Only the network that reads changes sees stretched lives, so it learns to rely less on the age.
+    as_lived = by_example(_weight_as_lived(view) for view in views)
     lives = {view.number: view.life for view in reversed(views)}.values()
     is_history = settings.input == "history"
-    return [
-        Lesson(
+    tasks = []
+    for reading in settings.readings:
+        own_weights = weights if reading == "changes" else weights * as_lived
+        task = TrainingTask(
             build=partial(Reader, settings, reading, *inputs.shape[1:]),
             loss=partial(_loss_on_histories, settings, reading, _row_orders(layout)) if is_history else _loss,
             arrays=arrays,
             recipe=settings,
             passes=sum(len(life.visits) for life in lives),
             default_batches=int(np.clip(_BATCHES_PER_LIFE * sum(life.is_whole for life in lives), *_BATCHES)),
-            name=f"{reading} " * is_history,
-            weights=(weights if reading == "changes" else weights * as_lived) if is_history else None,
+            name=f"{reading} " if is_history else "",
+            weights=own_weights if is_history else None,
         )
-        for reading in settings.readings
-    ]
+        tasks.append(task)
+    return tasks
+
+
+def _weight_as_lived(view: View) -> float:
+    if view.is_stretched:
+        return 0
+    return 0.25 if view.is_joined else 1
 
 
 def censored_loss(outputs: Tensor, shares: Tensor, is_exact: Tensor) -> Tensor:

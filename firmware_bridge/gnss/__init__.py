@@ -1,1 +1,0 @@
-"""Satellite fixes, from NMEA sentences and from files."""
