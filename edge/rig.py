@@ -25,7 +25,7 @@ class PassLayout(Record):
     def __str__(self) -> str:
         extent = f"{self.spacing_mm:g} mm apart" if self.spacing_mm else "at a fixed site"
         channels = ", ".join(map(" ".join, zip(self.axes, self.mounts, strict=False)) if self.mounts else self.axes)
-        rate = f", sampled at {self.rate_hz:g} Hz," * bool(self.rate_hz)
+        rate = f", sampled at {self.rate_hz:g} Hz," if self.rate_hz else ""
         return f"{self.points} points {extent}{rate} from [{channels}] on each rail"
 
 

@@ -44,7 +44,8 @@ class ChainTimes:
 
 def time_chain(line: MadeUpLine, installation: Installation, networks: "Networks | None", log_path: Path) -> ChainTimes:
     config = line.config
-    status, store_ms = RunStatus(source="bench", deadline_ms=config.deadline_ms), []
+    status = RunStatus(source="bench", deadline_ms=config.deadline_ms)
+    store_ms = []
     reading_s: list[float] = []
     passing_s = 0.0
     size = max(1, round(GATHER_S * config.sensor.rate_hz))
@@ -61,13 +62,17 @@ def time_chain(line: MadeUpLine, installation: Installation, networks: "Networks
 
         pipeline = Pipeline(installation, networks, status, store)
         for number in range(line.visits):
-            whole, is_timed = line.visit(number), number >= WARM_UP_VISITS
+            whole = line.visit(number)
+            is_timed = number >= WARM_UP_VISITS
             if number == WARM_UP_VISITS:
-                untimed, store_ms = status.passes, []
-            encoder, decoder = make_encoder(config, config.sensor.format), make_decoder(config)
+                untimed = status.passes
+                store_ms = []
+            encoder = make_encoder(config, config.sensor.format)
+            decoder = make_decoder(config)
             step = size if is_timed else len(whole)
             for data in [encoder.encode(whole.part(start, start + step)) for start in range(0, len(whole), step)]:
-                arrived_ns, passes = time.monotonic_ns(), status.passes
+                arrived_ns = time.monotonic_ns()
+                passes = status.passes
                 blocks = decoder.feed(data)
                 decode_ms = (time.monotonic_ns() - arrived_ns) / 1e6
                 for block in blocks:

@@ -2,21 +2,21 @@
 
 import typer
 
-from railedge.edge.commands import bench, history, measure, report, results, set_up, status
-from railedge.edge.commands.calibrate import baseline, response, sensor, wheel
+from railedge.edge.commands import history, measure, results, set_up
+from railedge.edge.commands.calibrate import instruments, on_track
 
 app = typer.Typer()
 for command in (
     set_up.init,
     set_up.doctor,
-    bench.bench,
+    set_up.bench,
     measure.run,
     measure.record,
     measure.locate,
     measure.analyze,
-    status.status,
+    measure.status,
     results.results,
-    report.report,
+    results.report,
     history.mark,
     history.recompute,
     history.merge,
@@ -26,6 +26,6 @@ for command in (
 calibrate = typer.Typer(
     help="Fit railedge to this car. Writes calibration.json beside the config.", no_args_is_help=True
 )
-for step in (sensor.sensor, wheel.wheel, response.response, baseline.baseline):
-    calibrate.command()(step)
+for stage in (instruments.sensor, instruments.wheel, on_track.response, on_track.baseline):
+    calibrate.command()(stage)
 app.add_typer(calibrate, name="calibrate")

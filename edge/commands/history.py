@@ -2,9 +2,8 @@
 
 import math
 from contextlib import closing
-from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -15,26 +14,16 @@ from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
 if TYPE_CHECKING:
     from railedge.edge.log.database import Database
 
-
-class Work(str, Enum):
-    GROUND = "ground"
-    RENEWED = "renewed"
-    FAILED = "failed"
-
-
-class RailChoice(str, Enum):
-    LEFT = "left"
-    RIGHT = "right"
-    BOTH = "both"
+MarkKind = Literal["ground", "renewed", "failed"]
 
 
 def mark(
-    kind: Annotated[Work, typer.Argument(help="Grinding and renewal begin a life. A failure ends one.")],
+    kind: Annotated[MarkKind, typer.Argument(help="Grinding and renewal begin a life. A failure ends one.")],
     from_m: Annotated[float, typer.Option(help="Chainage of one end.")],
     to_m: Annotated[float, typer.Option(help="Chainage of the other end.")],
     time: Annotated[str, typer.Option(help="When it happened, in ISO 8601.")],
     line: Annotated[str | None, typer.Option(help="Default: track.line.")] = None,
-    rail: Annotated[RailChoice, typer.Option(help="Looking toward higher chainage.")] = RailChoice.BOTH,
+    rail: Annotated[Literal["left", "right", "both"], typer.Option(help="Looking toward higher chainage.")] = "both",
     note: Annotated[str | None, typer.Option(help="Any text. It replaces the note that this mark had.")] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Remove the mark that these same options made.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
@@ -56,8 +45,8 @@ def mark(
         logger.info(f"There is no log at {log}, so a new one is begun.")
     with closing(LOG.open_to_write(existing_log(log) if undo else log)) as db:
         line = line or _default_line(db, config)
-        rails = RAILS if rail is RailChoice.BOTH else (rail.value,)
-        keys = [MarkKey(line, each, min(from_m, to_m), max(from_m, to_m), time_s, kind.value) for each in rails]
+        rails = RAILS if rail == "both" else (rail,)
+        keys = [MarkKey(line, each, min(from_m, to_m), max(from_m, to_m), time_s, kind) for each in rails]
         record_marks(db, keys, note=note, undo=undo)
 
 

@@ -1,35 +1,23 @@
-"""`run`, `record`, `locate` and `analyze`."""
+"""`run`, `record`, `locate`, `analyze` and `status`."""
 
+import json
 import signal
 import sys
 from contextlib import closing
-from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from railedge.edge.commands.options import (
-    DEFAULT_LOG,
-    BackendChoice,
-    BackendOption,
-    GnssOption,
-    LogOption,
-    ModelsOption,
-    StartsOption,
-)
-from railedge.firmware_bridge.common.messages import logger
+from railedge.edge.commands.options import DEFAULT_LOG, BackendOption, GnssOption, LogOption, ModelsOption, StartsOption
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption, UnusedConfig
 
 if TYPE_CHECKING:
     from railedge.edge.log.runs import RunStatus
 
 
-class Facing(str, Enum):
-    UP = "up"
-    DOWN = "down"
-
-
+UNWELL = 3  # 1 is an error of the command itself, and 2 of its usage
 Port = Annotated[str, typer.Option(help="The serial port, best as /dev/serial/by-id/...")]
 StartM = Annotated[float | None, typer.Option(help="With a tachometer: where the car stands now.")]
 
@@ -38,7 +26,7 @@ def run(
     port: Port,
     models: ModelsOption = None,
     start_m: StartM = None,
-    backend: BackendOption = BackendChoice.AUTO,
+    backend: BackendOption = "auto",
     wait_for_port: Annotated[bool, typer.Option("--wait-for-port", help="Start even if a port is missing.")] = False,
     trust_clock: Annotated[bool, typer.Option("--trust-clock", help="Even if the log contradicts it.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
@@ -50,11 +38,11 @@ def run(
     from railedge.edge.pipeline.installation import load_installation
 
     installation = load_installation(config, models)
-    status = run_daemon(
-        installation, port, log, start_m, backend.value, wait_for_port=wait_for_port, trust_clock=trust_clock
+    run_status = run_daemon(
+        installation, port, log, start_m, backend, wait_for_port=wait_for_port, trust_clock=trust_clock
     )
-    _summarise(status, log)
-    logger.info(f"Deadlines missed: {status.deadline_misses:,}. Passes dropped: {status.passes_dropped:,}.")
+    _summarise(run_status, log)
+    logger.info(f"Deadlines missed: {run_status.deadline_misses:,}. Passes dropped: {run_status.passes_dropped:,}.")
 
 
 def record(
@@ -76,7 +64,9 @@ def record(
 def locate(
     at_m: Annotated[float, typer.Option(help="The chainage at which the car stands.")],
     line: Annotated[str | None, typer.Option(help="Default: the line that it was on.")] = None,
-    facing: Annotated[Facing | None, typer.Option(help="up: its front points toward higher chainage.")] = None,
+    facing: Annotated[
+        Literal["up", "down"] | None, typer.Option(help="up: its front points toward higher chainage.")
+    ] = None,
     log: LogOption = DEFAULT_LOG,
     config: UnusedConfig = None,
 ) -> None:
@@ -86,7 +76,7 @@ def locate(
     from railedge.edge.position.locator import Location
 
     with closing(LOG.open_as_it_is(existing_log(log))) as db:
-        tell_daemon(db, Location(at_m, line, {Facing.UP: 1, Facing.DOWN: -1, None: None}[facing]))
+        tell_daemon(db, Location(at_m, line, {"up": 1, "down": -1, None: None}[facing]))
     logger.info(f"The daemon has the position {at_m:g} m.")
 
 
@@ -98,27 +88,53 @@ def analyze(
     time: Annotated[str | None, typer.Option(help="When an undated recording began, in ISO 8601.")] = None,
     start_m: StartsOption = None,
     gnss: GnssOption = None,
-    backend: BackendOption = BackendChoice.AUTO,
+    backend: BackendOption = "auto",
     config: ConfigOption = DEFAULT_CONFIG,
     log: LogOption = DEFAULT_LOG,
 ) -> None:
     """Measure from recordings, just as `run` would have."""
+    from railedge.edge.pipeline.files import analyze_runs
     from railedge.edge.pipeline.installation import load_installation
     from railedge.edge.pipeline.recorded_runs import open_runs
-    from railedge.edge.pipeline.start import analyze_runs
     from railedge.firmware_bridge.common.times import parse_time
 
     start_s = None if time is None else parse_time(time)
     installation = load_installation(config, models)
     runs = open_runs(files, installation.site.config, start_m or (), gnss or (), is_timed=time is not None)
-    status = analyze_runs(installation, runs, log, start_s, backend.value)
-    _summarise(status, log)
-    if not status.passes:
+    run_status = analyze_runs(installation, runs, log, start_s, backend)
+    _summarise(run_status, log)
+    if not run_status.passes:
         logger.warning("No whole pass was found. Check the config's [position], and the recording's length and time.")
 
 
-def _summarise(status: "RunStatus", log: Path) -> None:
+def _summarise(run_status: "RunStatus", log: Path) -> None:
     logger.info(
-        f"Logged {status.passes:,} passes to {log}. Samples: {status.samples_received:,} received, "
-        f"{status.samples_lost:,} lost. Lines or frames rejected: {status.frames_rejected:,}."
+        f"Logged {run_status.passes:,} passes to {log}. Samples: {run_status.samples_received:,} received, "
+        f"{run_status.samples_lost:,} lost. Lines or frames rejected: {run_status.frames_rejected:,}."
     )
+
+
+def status(
+    as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="A live view, until Ctrl-C.")] = False,
+    expect_running: Annotated[bool, typer.Option("--expect-running", help="A clean stop is unwell too.")] = False,
+    log: LogOption = DEFAULT_LOG,
+    config: UnusedConfig = None,
+) -> None:
+    """Show how the daemon is doing, or how the latest run went. Exits with 3 if the daemon is unwell."""
+    if watch:
+        from railedge.edge.daemon import live_view
+
+        if as_json:
+            raise RailedgeError("--watch does not go with --json. Call `status --json` as often as you like.")
+        live_view.watch(log)
+        return
+    from railedge.edge.daemon.status_text import describe
+    from railedge.edge.log.formats import LOG, existing_log
+    from railedge.edge.log.runs import read_status
+
+    with closing(LOG.open_as_it_is(existing_log(log))) as db:
+        report = read_status(db, expect_running=expect_running)
+    typer.echo(json.dumps(report, indent=2) if as_json else describe(report))
+    if report["problems"]:
+        raise typer.Exit(UNWELL)

@@ -33,13 +33,17 @@ class CaptureStore:
     def __init__(
         self, folder: Path, config: Config, head: Callable[[], Note], report: Callable[[str, str], None]
     ) -> None:
-        self._folder, self._config, self._head, self._report = folder, config, head, report
+        self._folder = folder
+        self._config = config
+        self._head = head
+        self._report = report
         self._budget_bytes = config.storage.captures_mb * 1e6
         self._file_bytes = min(_LARGEST_FILE_BYTES, self._budget_bytes / _FEWEST_FILES)
         self._parked_span = _PARKED_M / (config.position.m_per_count() if config.position.has_tacho else 1.0)
         self._file: BinaryIO | None = None
         self._stream: Stream | None = None
-        self._encoder, self._part = FrameEncoder(config), 0
+        self._encoder = FrameEncoder(config)
+        self._part = 0
         self._origin: float | None = None  # the position, for as long as the car has not left it
         self._retry_s: float | None = None
         self._is_cramped = False
@@ -56,12 +60,9 @@ class CaptureStore:
         except OSError as error:
             self._pause(error)
             return
-        if (
-            self._origin is not None
-            and block.position is not None
-            and abs(block.position - self._origin).max() > self._parked_span
-        ):
-            self._origin = None
+        if self._origin is not None and block.position is not None:
+            has_moved = abs(block.position - self._origin).max() > self._parked_span
+            self._origin = None if has_moved else self._origin
         if self._retry_s:
             self._retry_s = None
             self._report("captures_resumed", "Raw capture has resumed.")
@@ -86,10 +87,8 @@ class CaptureStore:
         is_same = block.stream is self._stream
         # A part is skipped after a pause, so that the files on either side are not read as one.
         self._part = self._part + 1 + bool(self._retry_s) if is_same else 0
-        self._stream, self._encoder = (
-            block.stream,
-            FrameEncoder(self._config, self._encoder.stream_id if is_same else None),
-        )
+        self._stream = block.stream
+        self._encoder = FrameEncoder(self._config, self._encoder.stream_id if is_same else None)
         head = self._head().model_copy(update={"part": self._part, "series": f"{self._encoder.stream_id:08x}"})
         data = self._encoder.encode(replace(block, notes=(head.body(), *block.notes)))
         self._folder.mkdir(exist_ok=True)
@@ -106,12 +105,8 @@ class CaptureStore:
         files = sorted((not match[2], int(match[1]), path) for match, path in named if match)
         sizes = [max(path.stat().st_size, _LEAST_COST_BYTES) for *_, path in files]
         excess = wanted_bytes - min(self._budget_bytes - sum(sizes), spare_bytes(self._folder))
-        if (
-            sizes
-            and excess > 0
-            and spare_bytes(self._folder) < self._budget_bytes - sum(sizes)
-            and not self._is_cramped
-        ):
+        is_disk_the_limit = spare_bytes(self._folder) < self._budget_bytes - sum(sizes)
+        if sizes and excess > 0 and is_disk_the_limit and not self._is_cramped:
             self._is_cramped = True
             self._report(
                 "disk_low", "The disk is nearly full, so older captures are deleted to leave room for the log."

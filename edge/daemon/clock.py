@@ -42,9 +42,11 @@ def doubt_about(time_s: float, last_run_s: float | None) -> str | None:
 
 class Timekeeper:
     def __init__(self, last_run_s: float | None, report: Callable[[str, str], None]) -> None:
-        self.dated_by, self.offset_s = DatedBy.NOTHING, 0.0
+        self.dated_by = DatedBy.NOTHING
+        self.offset_s = 0.0
         self.name = secrets.token_hex(4)
-        self._last_run_s, self._report = last_run_s, report
+        self._last_run_s = last_run_s
+        self._report = report
         self._system: tuple[float, bool] | None = None  # its offset, and whether it was synchronised
         self._latest_fix_s = 0.0
         self._gnss_disagrees = False
@@ -53,11 +55,15 @@ class Timekeeper:
         return uptime_s() + self.offset_s
 
     def check_system_clock(self) -> None:
-        now_s, synchronised = time.time(), is_synchronised()
-        before, self._system = self._system, (offset_s := now_s - uptime_s(), synchronised)
+        now_s = time.time()
+        synchronised = is_synchronised()
+        before = self._system
+        offset_s = now_s - uptime_s()
+        self._system = (offset_s, synchronised)
         jump_s = offset_s - before[0] if before else 0.0
+        has_become_synchronised = synchronised and not (before and before[1])
         # A stale clock must not become believable just by running on.
-        if before and abs(jump_s) <= SLACK_S and synchronised <= before[1]:
+        if before and abs(jump_s) <= SLACK_S and not has_become_synchronised:
             return
         doubt = doubt_about(now_s, None if synchronised else self._last_run_s)
         source = DatedBy.NOTHING if doubt else DatedBy.NETWORK if synchronised else DatedBy.SYSTEM
@@ -72,19 +78,22 @@ class Timekeeper:
 
     def add_fix(self, fix: Fix, taken_uptime_s: float) -> None:
         """A fix counts only if it follows on from the one before."""
-        follows, self._latest_fix_s = 0 < fix.time_s - self._latest_fix_s <= SLACK_S, fix.time_s
+        follows = 0 < fix.time_s - self._latest_fix_s <= SLACK_S
+        self._latest_fix_s = fix.time_s
         if not follows or doubt_about(fix.time_s, None):
             return
         offset_s = fix.time_s - taken_uptime_s
         if self.dated_by < DatedBy.GNSS:
             self._adopt(DatedBy.GNSS, offset_s, is_news=True)
         elif abs(offset_s - self.offset_s) <= SLACK_S:
-            self.offset_s, self._gnss_disagrees = offset_s, False
+            self.offset_s = offset_s
+            self._gnss_disagrees = False
         elif not self._gnss_disagrees:
             self._gnss_disagrees = True
             self._report("clock_jump", f"GNSS time jumped by {offset_s - self.offset_s:+.0f} s, which is ignored.")
 
     def _adopt(self, source: DatedBy, offset_s: float, *, is_news: bool) -> None:
-        self.dated_by, self.offset_s = source, offset_s
+        self.dated_by = source
+        self.offset_s = offset_s
         if is_news:
             self._report("dated", f"This run is now dated by {_SOURCES[source]}: it is {format_time(self.now_s())}.")

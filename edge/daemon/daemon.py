@@ -12,12 +12,12 @@ from railedge.edge.daemon.captures import CaptureStore, captures_path
 from railedge.edge.daemon.feed import Arrival, LiveFeed, open_feed
 from railedge.edge.daemon.rules_watch import RulesWatch
 from railedge.edge.log.runs import Position, RunStatus, last_dated_run_s
+from railedge.edge.pipeline.files import open_networks
 from railedge.edge.pipeline.guidance import told_place
 from railedge.edge.pipeline.installation import Installation
 from railedge.edge.pipeline.log_writer import CAR_CHANGED, LogWriter
 from railedge.edge.pipeline.pipeline import Pipeline
 from railedge.edge.pipeline.recorded_runs import require_tacho
-from railedge.edge.pipeline.start import open_networks
 from railedge.firmware_bridge.captures.notes import Note
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 

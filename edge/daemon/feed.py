@@ -41,7 +41,9 @@ class LiveFeed:
         self.link = LinkWatch(config, self._report, time.monotonic())
         self.dating: Dating | None = None  # of the present stream
         self.told: Place | None = None  # goes with the next block
-        self._config, self._samples, self._gnss = config, samples, gnss
+        self._config = config
+        self._samples = samples
+        self._gnss = gnss
         self._nmea = NmeaDecoder()
         self._fixes: deque[tuple[int, Fix]] = deque(maxlen=_MOST_WAITING_FIXES)
         self._timers: deque[StreamTimer] = deque(maxlen=_MOST_STREAMS_TO_REDATE)
@@ -96,7 +98,8 @@ class LiveFeed:
         self.report(kind, message)
 
     def _decode(self, chunk: Chunk) -> Iterator[Arrival]:
-        started_ns, rejected = time.monotonic_ns(), self.decoder.rejected
+        started_ns = time.monotonic_ns()
+        rejected = self.decoder.rejected
         try:
             blocks = self.decoder.feed(chunk.data)
         except RailedgeError as error:
@@ -106,7 +109,8 @@ class LiveFeed:
             self.link.on_misfit(str(error))
             blocks = []
         decode_ms = (time.monotonic_ns() - started_ns) / 1e6
-        waited_s, limit_s = (started_ns - chunk.arrived_ns) / 1e9, self._config.latency.drop_after_s
+        waited_s = (started_ns - chunk.arrived_ns) / 1e9
+        limit_s = self._config.latency.drop_after_s
         self._set_overloaded(not self._samples.can_wait and waited_s > limit_s / (10 if self._is_overloaded else 1))
         has_noise = self.decoder.rejected > rejected
         for block in blocks:
@@ -122,8 +126,10 @@ class LiveFeed:
         self._is_overloaded = is_overloaded
 
     def _noted(self, block: SampleBlock, arrived_ns: int, *, takes_fixes: bool) -> SampleBlock:
-        is_new, was_flowing = block.stream is not self._source, self._source is not None and self.link.state in FLOWING
-        self._source, dating = block.stream, None
+        is_new = block.stream is not self._source
+        was_flowing = self._source is not None and self.link.state in FLOWING
+        self._source = block.stream
+        dating = None
         if is_new and was_flowing:
             self.report("restarted", "The sender has restarted.")
         if block.stream.acquisition:  # a capture, which brings its own notes
@@ -137,7 +143,8 @@ class LiveFeed:
                 )
             timer = self._timers[-1]
             block = timer.add(block, arrived_s)
-            dating, self.dating = None if timer.dating is self.dating else timer.dating, timer.dating
+            dating = None if timer.dating is self.dating else timer.dating
+            self.dating = timer.dating
         fixes = self._fixes_until(arrived_ns, block.end_index) if takes_fixes and self._fixes else ()
         if dating or fixes or self.told:
             block = replace(block, notes=(*block.notes, Note(dating=dating, told=self.told, fixes=fixes).body()))
@@ -155,7 +162,8 @@ class LiveFeed:
 
     def _fixes_until(self, arrived_ns: int, end_index: int) -> tuple[tuple[float, Fix], ...]:
         """The two ports share only the clock of their arrival."""
-        rate_hz, delay_s = self._config.sensor.rate_hz, self._config.position.gnss_delay_s
+        rate_hz = self._config.sensor.rate_hz
+        delay_s = self._config.position.gnss_delay_s
         due = [self._fixes.popleft() for _ in range(sum(ns <= arrived_ns for ns, _ in self._fixes))]
         return tuple((end_index - ((arrived_ns - ns) / 1e9 + delay_s) * rate_hz, fix) for ns, fix in due)
 

@@ -20,12 +20,15 @@ FLOWING = ("ok", "noisy")
 
 class LinkWatch:
     def __init__(self, config: Config, report: Callable[[str, str], None], now_s: float) -> None:
-        self.state, self.has_ever_flowed = "opening", False
-        self._sensor, self._report = config.sensor, report
+        self.state = "opening"
+        self.has_ever_flowed = False
+        self._sensor = config.sensor
+        self._report = report
         self._patience_s = _PATIENCE_S + 2 * (config.position.interval_s or 0.0)
         self._samples_s = self._bytes_s = now_s
         self._noise_s = -_CLEAN_S
-        self._unreadable_bytes, self._message = 0, ""
+        self._unreadable_bytes = 0
+        self._message = ""
 
     def problem(self, now_s: float) -> str | None:
         is_brief = self.state == "silent" and now_s - self._samples_s < self._patience_s + _GRACE_S
@@ -35,7 +38,9 @@ class LinkWatch:
         self._enter("lost")
 
     def on_restored(self, now_s: float) -> None:
-        self.state, self._samples_s, self._unreadable_bytes = "opening", now_s, 0
+        self.state = "opening"
+        self._samples_s = now_s
+        self._unreadable_bytes = 0
         self._report("link_restored", "The port is back.")
 
     def on_misfit(self, message: str) -> None:
@@ -48,7 +53,9 @@ class LinkWatch:
         if has_noise and self.state in FLOWING:  # a feed that is joined part-way begins with a fragment
             self._noise_s = now_s
         if has_samples:
-            self._samples_s, self._unreadable_bytes, self.has_ever_flowed = now_s, 0, True
+            self._samples_s = now_s
+            self._unreadable_bytes = 0
+            self.has_ever_flowed = True
             state = "noisy" if now_s - self._noise_s < _CLEAN_S else "ok"
             self.state = state if self.state == "opening" else self.state
             self._enter(state)
@@ -65,5 +72,6 @@ class LinkWatch:
 
     def _enter(self, state: str, message: str | None = None) -> None:
         if state != self.state:
-            self.state, self._message = state, message or _MESSAGES[state].format(sensor=self._sensor)
+            self.state = state
+            self._message = message or _MESSAGES[state].format(sensor=self._sensor)
             self._report(f"link_{state}", self._message)

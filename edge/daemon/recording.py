@@ -21,7 +21,9 @@ def record_feed(port: str, config: Config, out: Path, seconds: float | None, sta
         raise RailedgeError(f"{out} exists already. Move it away, or give another --out.")
     if start_m is not None:
         require_tacho(config)
-    encoder, stream, samples = FrameEncoder(config), None, 0
+    encoder = FrameEncoder(config)
+    stream = None
+    samples = 0
     wanted = math.inf if seconds is None else math.ceil(seconds * config.sensor.rate_hz)
     with open_feed(port, config) as feed, out.open("xb") as file:
         feed.told = told_place(start_m)
@@ -34,10 +36,9 @@ def record_feed(port: str, config: Config, out: Path, seconds: float | None, sta
                     continue
                 block = arrival.block.part(0, int(min(len(arrival.block), wanted - samples)))
                 if block.stream is not stream:
-                    stream, block = (
-                        block.stream,
-                        replace(block, notes=(Note(part=0, series=secrets.token_hex(4)).body(), *block.notes)),
-                    )
+                    stream = block.stream
+                    head = Note(part=0, series=secrets.token_hex(4))
+                    block = replace(block, notes=(head.body(), *block.notes))
                 file.write(encoder.encode(block))
                 file.flush()
                 if (samples := samples + len(block)) >= wanted:

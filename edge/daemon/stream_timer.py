@@ -25,26 +25,30 @@ class RateWatch:
         self.wrong_hz: float | None = None
         self.right_until = first_index
         self._rate_hz = rate_hz
-        self._marks: deque[tuple[float, int]] = deque(maxlen=_WINDOWS + 1)
+        self._counts: deque[tuple[float, int]] = deque(maxlen=_WINDOWS + 1)
         self._latest_s = 0.0
 
     def forget(self) -> None:
-        self._marks.clear()
+        self._counts.clear()
 
     def add(self, index: int, arrived_s: float) -> None:
         if arrived_s - self._latest_s > _LONGEST_PAUSE_S:
             self.forget()
-        self._latest_s, marks = arrived_s, self._marks
-        if marks and arrived_s - marks[-1][0] < _WINDOW_S:
+        self._latest_s = arrived_s
+        counts = self._counts
+        if counts and arrived_s - counts[-1][0] < _WINDOW_S:
             return
-        marks.append((arrived_s, index))
-        rates_hz = [(marks[n][1] - marks[n - 1][1]) / (marks[n][0] - marks[n - 1][0]) for n in range(1, len(marks))]
+        counts.append((arrived_s, index))
+        rates_hz = [
+            (counts[n][1] - counts[n - 1][1]) / (counts[n][0] - counts[n - 1][0]) for n in range(1, len(counts))
+        ]
         if len(rates_hz) < _WINDOWS or max(rates_hz) > min(rates_hz) * (1 + _RATE_TOLERANCE):
             return
         mean_hz = sum(rates_hz) / _WINDOWS
         # It takes a nearer rate to be cleared than to be accused, so that a marginal one does not flicker.
         if abs(mean_hz / self._rate_hz - 1) <= _RATE_TOLERANCE * (0.8 if self.wrong_hz else 1):
-            self.wrong_hz, self.right_until = None, index
+            self.wrong_hz = None
+            self.right_until = index
         else:
             self.wrong_hz = self.wrong_hz or mean_hz
 
@@ -62,7 +66,10 @@ class StreamTimer:
         *,
         is_paced: bool,
     ) -> None:
-        self._config, self._clock, self._report, self._is_paced = config, clock, report, is_paced
+        self._config = config
+        self._clock = clock
+        self._report = report
+        self._is_paced = is_paced
         self._began_s = self._slewed_s = self._latest_s = arrived_s
         self._skipped = 0
         self._zero_s = arrived_s - config.elapsed_s(block.first_index)
@@ -71,21 +78,13 @@ class StreamTimer:
         if stated_s is not None and (block.stream.simulated or not doubt_about(stated_s, None)):
             # The same when it is replayed, but not when a sender whose clock has stopped starts again.
             first = block.part(0, 1)
-            mark = zlib.crc32(
-                repr(
-                    (
-                        first.first_index,
-                        first.accel_ms2.tolist(),
-                        first.position is not None and first.position.tolist(),
-                    )
-                ).encode()
-            )
-            key, self.dating = f"live-{stated_s!r}-{mark:08x}", Dating(start_s=stated_s, dated_by=DatedBy.STATED)
+            position = first.position is not None and first.position.tolist()
+            checksum = zlib.crc32(repr((first.first_index, first.accel_ms2.tolist(), position)).encode())
+            key = f"live-{stated_s!r}-{checksum:08x}"
+            self.dating = Dating(start_s=stated_s, dated_by=DatedBy.STATED)
         else:
-            key, self.dating = (
-                secrets.token_hex(16),
-                Dating(start_s=self._zero_s, dated_by=DatedBy.NOTHING, run=clock.name),
-            )
+            key = secrets.token_hex(16)
+            self.dating = Dating(start_s=self._zero_s, dated_by=DatedBy.NOTHING, run=clock.name)
         self.stream = replace(block.stream, acquisition=key)
 
     def redate(self) -> bool:
@@ -108,7 +107,8 @@ class StreamTimer:
 
     def _find_window(self, index: int, arrived_s: float) -> None:
         """A sender that has paused begins a window, which puts right a feed that was joined part-way."""
-        config, window = self._config, self._config.layout.points
+        config = self._config
+        window = self._config.layout.points
         if arrived_s - self._latest_s > max(1.0, config.step_s / 2) + window / config.sensor.rate_hz:
             self._skipped += -(index + self._skipped) % window
         self._latest_s = arrived_s
@@ -127,7 +127,8 @@ class StreamTimer:
             self._amend(lag_s=dating.lag_s - _SLEW_S)
 
     def _check_rate(self, index: int, arrived_s: float) -> None:
-        before_hz, rate_hz = self.rate.wrong_hz, self._config.sensor.rate_hz
+        before_hz = self.rate.wrong_hz
+        rate_hz = self._config.sensor.rate_hz
         self.rate.add(index, arrived_s)
         if (found_hz := self.rate.wrong_hz) == before_hz:
             return

@@ -52,7 +52,9 @@ class Crossing:
 
 class CrossingSplitter:
     def __init__(self, segment_m: float, offset_m: float, longest_samples: int) -> None:
-        self._segment_m, self._offset_m, self._longest = segment_m, offset_m, longest_samples
+        self._segment_m = segment_m
+        self._offset_m = offset_m
+        self._longest = longest_samples
         self._number: int | None = None
         self._parts: list[Samples] = []
         self._count = 0

@@ -20,7 +20,8 @@ class FixedCutter:
     inferred_lost = 0
 
     def __init__(self, config: Config) -> None:
-        self._config, self._window = config, config.layout.points
+        self._config = config
+        self._window = config.layout.points
         self._check = SensorCheck(config.sensor.channels, config.sensor.rate_hz, config.sensor.range_g)
         self._parts: list[Samples] = []
 

@@ -43,7 +43,9 @@ class MovingCutter:
 
     def __init__(self, config: Config, leg: Leg) -> None:
         self.inferred_lost = 0
-        self._config, self._track, self._rate_hz = config, config.track, config.sensor.rate_hz
+        self._config = config
+        self._track = config.track
+        self._rate_hz = config.sensor.rate_hz
         self._leg = leg
         self._check = SensorCheck(config.sensor.channels, self._rate_hz, config.sensor.range_g)
         self._offsets_m = [channel.offset_m * self._leg.facing for channel in config.sensor.channels]

@@ -1,25 +1,31 @@
-"""The pipeline fed from recordings."""
+"""The pipeline fed from recordings. Everything is checked before the log is touched."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from railedge.edge.log.acquisitions import Origin
+from railedge.edge.log.damage import refuse_damaged
+from railedge.edge.log.database import DatabaseError
 from railedge.edge.log.passes import Acquisition
 from railedge.edge.log.runs import RunStatus
 from railedge.edge.pipeline.entries import Entry
 from railedge.edge.pipeline.installation import Installation
 from railedge.edge.pipeline.log_writer import LogWriter
 from railedge.edge.pipeline.pipeline import Pipeline
-from railedge.edge.pipeline.recorded_runs import RecordedRun
+from railedge.edge.pipeline.recorded_runs import RecordedRun, restated
 from railedge.firmware_bridge.blocks import SampleBlock
 from railedge.firmware_bridge.captures.notes import Dating, notes_of
-from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.messages import RailedgeError, logger, progress
 from railedge.firmware_bridge.common.times import DatedBy, format_time
 
 if TYPE_CHECKING:
-    from railedge.edge.runtimes.networks import Networks
+    from railedge.edge.runtimes.networks import Backend, Networks
+
+_CATCH_UP_AFTER_A_FAULT_S = 5.0
 
 
 class FileAnalysis:
@@ -43,7 +49,8 @@ class FileAnalysis:
         self._acquisition: Acquisition | None = None
         self._is_excerpt = False
 
-    def analyze(self, run: RecordedRun, show_progress: Callable[[], None]) -> None:
+    def analyze(self, run: RecordedRun) -> Iterator[float]:
+        """Yields the share of the recording that has been read."""
         key = run.recording.content_hash()
         if key in self._seen:
             logger.warning(f"{run.recording.path} repeats an earlier file, and is skipped.")
@@ -63,7 +70,7 @@ class FileAnalysis:
                     block = replace(block, notes=tuple(note.body() for note in notes))
                 streams += 1
             self._pipeline.push(block, read_ns, decode_ms)
-            show_progress()
+            yield run.recording.share_read
             end_s = start_s + self._config.elapsed_s(block.end_index)
             read_ns = time.monotonic_ns()
         self._end_stream(run, is_intact=not run.recording.rejected)
@@ -115,3 +122,44 @@ class FileAnalysis:
             dating = Dating(start_s=start_s - elapsed_s, dated_by=DatedBy.SYSTEM)
         origin = self._pipeline.origin_of(stream, dating)
         return origin if stream.acquisition else replace(origin, key=key, is_excerpt=False)
+
+
+def analyze_runs(
+    installation: Installation,
+    runs: Sequence[RecordedRun],
+    log_path: Path,
+    start_s: float | None = None,
+    backend: "Backend" = "auto",
+) -> RunStatus:
+    source = runs[0].recording.path.name + (f" and {len(runs) - 1} more" if len(runs) > 1 else "")
+    status = RunStatus(source=source, deadline_ms=installation.site.config.deadline_ms)
+    recordings = [run.recording for run in runs]
+    dates = {} if start_s is None else restated(recordings, installation.site.config, start_s)
+    refuse_damaged(log_path)
+    with (
+        open_networks(installation, backend) as networks,
+        closing(LogWriter(installation, networks, log_path, status)) as log,
+    ):
+        analysis = FileAnalysis(installation, networks, log, status, start_s, dates)
+        try:
+            with progress("Analysing") as show:
+                for done, run in enumerate(runs):
+                    for share in analysis.analyze(run):
+                        show((done + share) / len(runs))
+        except BaseException:
+            with suppress(DatabaseError):  # what was read before the fault keeps its results
+                log.finish(_CATCH_UP_AFTER_A_FAULT_S)
+            raise
+        log.finish()
+    return status
+
+
+def open_networks(installation: Installation, backend: "Backend") -> AbstractContextManager["Networks | None"]:
+    bundle = installation.bundle
+    if backend != "auto" and not (bundle and bundle.manifest.networks):
+        raise RailedgeError(f"--backend {backend} has nothing to run. Give --models a bundle that has a network.")
+    if bundle is None:
+        return nullcontext()
+    from railedge.edge.runtimes.networks import Networks  # ONNX Runtime is slow to import
+
+    return closing(Networks(bundle, backend, installation.site.config.deadline_ms))

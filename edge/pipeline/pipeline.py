@@ -11,7 +11,6 @@ from railedge.edge.log.acquisitions import Origin
 from railedge.edge.log.runs import RunStatus, Timing
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.passes.rail_pass import Pass
-from railedge.edge.pipeline.alerts import FaultAlerts
 from railedge.edge.pipeline.entries import Entry, Event, MeasuredPass, PassBatch, Stopwatch, WrongRate, measure_pass
 from railedge.edge.pipeline.guidance import guide, resume_from_head
 from railedge.edge.pipeline.installation import Installation
@@ -32,6 +31,40 @@ _LEVELS = {
     **dict.fromkeys(["log_resumed", "captures_resumed", "new_rules", "position", "notice"], logging.INFO),
     **dict.fromkeys(["log_failed", "log_damaged", "overload"], logging.ERROR),
 }
+_VALID_PASSES_TO_BE_WELL = 2
+_VALID_PASSES_TO_CLEAR = 40
+_REMEDIES = {
+    quality.DEAD_CHANNEL: "A channel is dead. Check its cable and its supply.",
+    quality.STUCK_CHANNEL: "A channel holds one value for part of a pass. Look for a loose connector.",
+    quality.CLIPPED: "A channel is clipping. Fit a sensor with a wider range, or drive more slowly.",
+    quality.WRONG_RATE: "The sample rate does not fit. Check sensor.rate_hz, position.unit and position.speed_unit.",
+}
+
+
+class FaultAlerts:
+    """Faults that someone must put right, each told once for as long as it lasts."""
+
+    def __init__(self, report: Callable[[str, str], None]) -> None:
+        self._report = report
+        self._valid_since: dict[tuple[str, str], int] = {}  # by side and fault
+
+    def problems(self) -> list[str]:
+        """The faults that the latest passes still show."""
+        present = (key for key, passes in self._valid_since.items() if passes < _VALID_PASSES_TO_BE_WELL)
+        return [f"On the car's {side}: {_REMEDIES[fault]}" for side, fault in present]
+
+    def add(self, passes: list[Pass]) -> None:
+        for rail_pass in passes:
+            side = rail_pass.side
+            for fault in _REMEDIES.keys() & rail_pass.faults:
+                if self._valid_since.get((side, fault), _VALID_PASSES_TO_CLEAR) >= _VALID_PASSES_TO_CLEAR:
+                    self._report(
+                        fault, f"From {rail_pass.segment.start_m:g} m, on the car's {side}: {_REMEDIES[fault]}"
+                    )
+                self._valid_since[side, fault] = 0
+            for key in self._valid_since:
+                if key[0] == side and not rail_pass.faults:
+                    self._valid_since[key] += 1
 
 
 class Pipeline:
@@ -118,7 +151,8 @@ class Pipeline:
         self._submit(Event(self._now_s(), kind, message))
 
     def _follow(self, stream: Stream, dating: Dating) -> None:
-        before, self._dating = self._dating, dating
+        before = self._dating
+        self._dating = dating
         if dating.dated_by > self._origin.dated_by or not self._origin.dated_by:
             self._origin = self.origin_of(stream, dating)
             if dating.dated_by:

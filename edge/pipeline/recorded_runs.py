@@ -11,10 +11,10 @@ from railedge.edge.pipeline.guidance import guide, resume_from_head
 from railedge.edge.position.locator import Location, Locator
 from railedge.edge.position.survey import Survey
 from railedge.firmware_bridge.blocks import SampleBlock, Stream
-from railedge.firmware_bridge.captures.notes import notes_of
+from railedge.firmware_bridge.captures.notes import Dating, notes_of
 from railedge.firmware_bridge.captures.reader import Capture, open_recordings
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
-from railedge.firmware_bridge.common.times import format_time
+from railedge.firmware_bridge.common.times import DatedBy, format_time
 from railedge.firmware_bridge.gnss import Fix, read_fixes
 from railedge.firmware_bridge.recordings.recording import Recording
 
@@ -56,7 +56,8 @@ def open_runs(
     is_timed: bool = False,
 ) -> list[RecordedRun]:
     """Reads the start of each, so that a wrong file is refused before anything is logged."""
-    position, recordings = config.position, open_recordings(paths, config)
+    position = config.position
+    recordings = open_recordings(paths, config)
     for option, values in (("--start-m", starts_m), ("--gnss", gnss_paths)):
         if len(values) not in (0, 1, len(recordings)):
             raise RailedgeError(f"give {option} once for all the files, or once for each in their order.")
@@ -88,10 +89,44 @@ def recorded_passes(run: RecordedRun, survey: Survey) -> Iterator[Pass]:
     for block in run.blocks():
         if cutter is None or block.stream is not cutter.stream:
             yield from cutter.finish() if cutter else ()
-            is_first, cutter = cutter is None, PassCutter(survey, block.stream)
+            is_first = cutter is None
+            cutter = PassCutter(survey, block.stream)
             start_s = block.stream.start_s or (run.fixes[0].time_s if run.fixes else 0.0)
             resume_from_head(cutter.locator, block)
             run.guide(cutter.locator, block.stream, start_s, survey.config.sensor.rate_hz, is_first=is_first)
         guide(cutter.locator, notes_of(block))
         yield from cutter.push(block, 0)
     yield from cutter.finish() if cutter else ()
+
+
+def restated(recordings: Sequence[Recording], config: Config, time_s: float) -> dict[str, Dating]:
+    """The dates that `--time` gives to captures, by acquisition.
+
+    It dates those that never learned the time, or else one run that had only the system clock. Their streams keep
+    the spacing that the board's uptime gave them.
+    """
+    captures = [each for each in recordings if isinstance(each, Capture)]
+    best: dict[str, Dating] = {}
+    began_s: dict[str, float] = {}  # from sample 0 to the first that was captured
+    paths: dict[str, Path] = {}
+    for capture in captures:
+        for block in capture.blocks():
+            for dating in filter(None, (note.dating for note in notes_of(block))):
+                key = block.stream.acquisition or ""
+                best[key] = dating
+                paths.setdefault(dating.run, capture.path)
+                began_s.setdefault(key, config.elapsed_s(block.first_index) + dating.lag_s)
+    chosen = {key: dating for key, dating in best.items() if not dating.dated_by}
+    if not chosen and len(captures) == len(recordings):
+        chosen = best if all(dating.dated_by is DatedBy.SYSTEM for dating in best.values()) else {}
+    if len(runs := dict.fromkeys(dating.run for dating in chosen.values())) > 1:
+        starts = ", ".join(paths[run].name for run in runs)
+        raise RailedgeError(
+            f"--time dates one run, and these captures are of {len(runs)}, from {starts}. Give each apart."
+        )
+    if not chosen:
+        if len(captures) == len(recordings):
+            logger.warning("These captures hold their own dates, so --time is not used.")
+        return {}
+    shift_s = time_s - min(dating.start_s + began_s[key] for key, dating in chosen.items())
+    return {key: Dating(start_s=dating.start_s + shift_s, dated_by=DatedBy.STATED) for key, dating in chosen.items()}

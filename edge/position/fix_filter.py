@@ -32,7 +32,8 @@ class TrackedFix:
 
 class FixFilter:
     def __init__(self, route: Route, widest_offset_m: float) -> None:
-        self._route, self._widest_m = route, widest_offset_m
+        self._route = route
+        self._widest_m = widest_offset_m
         self._start_run()
 
     def _start_run(self) -> None:
@@ -52,7 +53,8 @@ class FixFilter:
         self._in_a_row += 1
         chainage_m, offset_m = self._route.project(point)
         if offset_m > self._widest_m:
-            self._joined_m, self._is_proven = None, False
+            self._joined_m = None
+            self._is_proven = False
         elif self._joined_m is None:
             self._joined_m = chainage_m
         else:

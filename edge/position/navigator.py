@@ -104,9 +104,11 @@ class Navigator:
     def __init__(self, config: Config, wheel_error: float, notify: Callable[[str], None]) -> None:
         self.reckoning: Reckoning | None = None
         self.facing = config.position.facing_sign
-        self._stations_m, self._antenna_m = config.position.stations_m, config.position.antenna_offset_m
+        self._stations_m = config.position.stations_m
+        self._antenna_m = config.position.antenna_offset_m
         self._worst_error_m = config.track.segment_m / 2
-        self._wheel_error, self._notify = wheel_error, notify
+        self._wheel_error = wheel_error
+        self._notify = notify
         self._stops_m: deque[float] = deque(maxlen=_RECENT_STOPS)
         self._unlisted_stops = 0
         self._before_station: tuple[Reckoning, float] | None = None  # and how far it missed that station

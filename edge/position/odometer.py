@@ -44,7 +44,8 @@ class StepInterpolator:
             samples.odometer_m[:done] = reported[:done] + slopes[run] * (index[:done] - changed_at[run])
         if index[-1] - changed_at[-1] > self._longest_hold:
             done = len(samples) - 1
-        self._held, self._changed_at = [samples[done:]], float(changed_at[-1])
+        self._held = [samples[done:]]
+        self._changed_at = float(changed_at[-1])
         return samples[:done]
 
     def finish(self) -> list[Samples]:
@@ -58,7 +59,8 @@ class Odometer:
     """Counts to metres toward the car's front. Each sample waits for the next, which shows if it was corrupted."""
 
     def __init__(self, rate_hz: float, m_per_count: float, counter_bits: int) -> None:
-        self._m_per_count, self._modulus = m_per_count, 2.0**counter_bits
+        self._m_per_count = m_per_count
+        self._modulus = 2.0**counter_bits
         self._wrapped = partial(wrapped, counter_bits=counter_bits)
         self._most_per_sample = MAX_SPEED_MPS / m_per_count / rate_hz
         self._interpolator = StepInterpolator(rate_hz, MAX_SPEED_MPS / m_per_count)

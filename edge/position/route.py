@@ -36,10 +36,14 @@ class Route:
         steps = np.diff(points, axis=0)
         squares = np.square(steps).sum(axis=1)
         real = squares > 1e-6
-        self._starts, self._steps, self._squares = points[:-1][real], steps[real], squares[real]
+        self._starts = points[:-1][real]
+        self._steps = steps[real]
+        self._squares = squares[real]
         order = np.argsort(chainage_m, kind="stable")
-        self._points, self._chainage_m = points[order], chainage_m[order]
-        self._from_m, self._span_m = chainage_m[:-1][real], np.diff(chainage_m)[real]
+        self._points = points[order]
+        self._chainage_m = chainage_m[order]
+        self._from_m = chainage_m[:-1][real]
+        self._span_m = np.diff(chainage_m)[real]
 
     @property
     def span_m(self) -> tuple[float, float]:

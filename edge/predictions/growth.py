@@ -62,12 +62,15 @@ def steps_to_limit(
     `bias_db` is the standard error that all levels share, such as the calibration's. `week` is in steps.
     """
     ago = steps[-1] - np.array(steps)
-    seen_db, ago = levels_db[ago < HISTORY_STEPS], ago[ago < HISTORY_STEPS]
+    seen_db = levels_db[ago < HISTORY_STEPS]
+    ago = ago[ago < HISTORY_STEPS]
     count = len(ago)
     if count < _FEWEST_STEPS:
         return None
-    curves, mean_db = _curves(week), seen_db.mean()
-    past_db, centred_db = curves.past_db[ago], (seen_db - mean_db).astype(np.float32)
+    curves = _curves(week)
+    mean_db = seen_db.mean()
+    past_db = curves.past_db[ago]
+    centred_db = (seen_db - mean_db).astype(np.float32)
     offsets_db = past_db.mean(axis=0)
     flat = float(centred_db @ centred_db) + _SCATTER_STEPS * _SCATTER_DB**2
     squares = flat - 2 * centred_db @ past_db + np.einsum("ij,ij->j", past_db, past_db) - count * offsets_db**2

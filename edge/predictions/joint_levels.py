@@ -55,7 +55,8 @@ def _joined(name: str, fleet: Sequence[CarLevels]) -> StepSeries:
     own = fleet[0].history.series[name]
     times_s, seen_db = zip(*(car.dated(name) for car in fleet), strict=True)
     cars = np.repeat(range(len(fleet)), [len(each) for each in seen_db])
-    at, levels_db = (np.concatenate(times_s) - own.origin_s) / fleet[0].step_s, np.concatenate(seen_db)
+    at = (np.concatenate(times_s) - own.origin_s) / fleet[0].step_s
+    levels_db = np.concatenate(seen_db)
     steps = np.minimum(at.round(), own.steps[-1]).astype(int)
     kept = steps > own.steps[-1] - HISTORY_STEPS
     steps, into = np.unique(steps[kept], return_inverse=True)

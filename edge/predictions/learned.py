@@ -16,7 +16,8 @@ def add_life_left(result: Result, life: Life, facts: PassFacts, context: Derivat
     if bundle is None or bundle.life is None:
         result.unavailable.append(quality.NO_LIFE_MODEL)
         return
-    model, shape = bundle.life.model, facts.shape_for(bundle.chi)
+    model = bundle.life.model
+    shape = facts.shape_for(bundle.chi)
     signature = facts.signature(bundle.chi.shortest_mm)
     start_s = None if life.start_s is None or facts.time_s - life.start_s > model.oldest_s else life.start_s
     outputs = None

@@ -71,7 +71,7 @@ class LevelHistory(BaseModel):
         for name in limits.keys() & self.series.keys():
             series = self.series[name]
             levels_db, shared_db = self._steadied(name)
-            bias_db = math.hypot(shared_db, _CALIBRATION_DB * (name != _CHI))
+            bias_db = math.hypot(shared_db, 0.0 if name == _CHI else _CALIBRATION_DB)
             # A test rig's steps of seconds say nothing of weeks, so it is timed by them alone.
             week = 7 * DAY_S / step_s if step_s >= 3600 else 1.0
             steps = steps_to_limit(series.steps, levels_db, limits[name], bias_db, week)
@@ -88,8 +88,10 @@ class LevelHistory(BaseModel):
         Load and temperature move every band of a run alike. How far they do is learned from the bends of
         the two histories, in which growth plays next to no part.
         """
-        own, band = self.series[name], name.partition(" ")[2]
-        levels_db, count = _without_outliers(own.medians), len(own.medians)
+        own = self.series[name]
+        band = name.partition(" ")[2]
+        levels_db = _without_outliers(own.medians)
+        count = len(own.medians)
         others = (self.series.get(other) for other in _STEADYING if band and other != f"rms {band}")
         alike = [other for other in others if other and (other.origin_s, other.steps) == (own.origin_s, own.steps)]
         if not alike or count < _FEWEST_TO_STEADY:

@@ -49,30 +49,35 @@ class LifeMemory(BaseModel):
         """Takes signatures with their margins, in time order. Gives changes, levels and age, by memory."""
         values = np.append(signature, np.float32(1))[None]
         if self.sums is None or self.open_step is None:
-            self.first_s, self.sums, self.open_step = time_s, np.zeros((MEMORIES + 1, values.size), np.float32), values
+            self.first_s = time_s
+            self.sums = np.zeros((MEMORIES + 1, values.size), np.float32)
+            self.open_step = values
         elif (step := round((time_s - self.first_s) / step_s)) == self.step:
             self.open_step = np.vstack([self.open_step[1 - _PASSES_IN_MEDIAN :], values])
         else:
             self.sums = self._with_open_step(step_s / typical_s)
             self.sums[:MEMORIES] *= np.exp((self.step - step) * step_s / typical_s / _SPANS)
-            self.step, self.open_step = step, values
+            self.step = step
+            self.open_step = values
         sums = self._with_open_step(step_s / typical_s)
         means = sums[:, :-1] / sums[:, -1:]
-        level, count = means[1], signature.size
+        level = means[1]
+        count = signature.size
         inputs = np.zeros(input_shape(len(signature)), np.float32)
         inputs[:count] = (level - means[[0, 2, 3, 4]]).T
         inputs[count:-AGE_ROWS] = level[:, None]
         if start_s is not None:
             # The age at the first pass says how far the baseline is from new rail.
             age, first = (min((each_s - start_s) / typical_s, _OLDEST) for each_s in (time_s, self.first_s))
-            inputs[-AGE_ROWS:] = np.array([1, 1 - 2 * age, math.log(age + 0.02) / 2, math.log(first + 0.02) / 4])[
-                :, None
-            ]
+            ages = np.array([1, 1 - 2 * age, math.log(age + 0.02) / 2, math.log(first + 0.02) / 4])
+            inputs[-AGE_ROWS:] = ages[:, None]
         return inputs
 
     def _with_open_step(self, share_per_step: float) -> Array:
         assert self.sums is not None and self.open_step is not None
         latest = median(self.open_step)
         sums = self.sums.copy()
-        sums[: MEMORIES + (self.step * share_per_step <= _BASELINE_SPAN)] += latest
+        sums[:MEMORIES] += latest
+        if self.step * share_per_step <= _BASELINE_SPAN:
+            sums[MEMORIES] += latest
         return sums

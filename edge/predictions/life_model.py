@@ -70,7 +70,8 @@ class LifeModel(Record):
     def estimate(self, outputs: Array, age_s: Array | float | None) -> Array:
         """The share of life left between its low and high ends, on a new first axis. Unknown ends are NaN."""
         if age_s is None:
-            share, errors = outputs @ self.weights_without_age, self.errors_without_age
+            share = outputs @ self.weights_without_age
+            errors = self.errors_without_age
         else:
             share = outputs @ self.weights_with_age + (1 - sum(self.weights_with_age)) * self.by_age(age_s)
             errors = self.errors_with_age

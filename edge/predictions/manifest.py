@@ -77,6 +77,7 @@ class Manifest(VersionedRecord):
         """Of one input and one output."""
         if network == "trend" and self.trend:
             return [(self.trend.model.window,), (self.trend.model.horizon,)]
-        channels, points = len(self.chi.rig.layout.axes), self.chi.rig.layout.points
+        channels = len(self.chi.rig.layout.axes)
+        points = self.chi.rig.layout.points
         outputs = len(self.life.model.weights_with_age) if self.life else 0
         return [(channels, points) if self.reads_waveforms else input_shape(channels), (outputs,)]

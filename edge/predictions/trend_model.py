@@ -15,7 +15,8 @@ class DampedTrend(Record):
     damping: float = Field(ge=0, le=1)
 
     def __call__(self, windows: Array, horizon: int) -> Array:
-        last, earlier = windows[..., -1:], windows[..., -1 - self.span, None]
+        last = windows[..., -1:]
+        earlier = windows[..., -1 - self.span, None]
         return np.asarray(last + (last - earlier) / self.span * np.cumsum(self.damping ** np.arange(1, horizon + 1)))
 
 

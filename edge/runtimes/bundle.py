@@ -37,7 +37,8 @@ class Bundle:
         return arrays[INPUT], arrays[OUTPUT]
 
     def require_sensors(self, config: Config) -> None:
-        rig, shortest_mm = self.manifest.chi.rig, self.manifest.chi.shortest_mm
+        rig = self.manifest.chi.rig
+        shortest_mm = self.manifest.chi.shortest_mm
         if rig.layout.id != (config.rig.portable if shortest_mm else config.rig).layout.id:
             raise RailedgeError(
                 f"{self.folder} was made for other sensors: {rig.layout}. The config gives {config.layout}. "
@@ -51,7 +52,8 @@ class Bundle:
 
     def require_fit_for(self, config: Config, responses: tuple[Response, ...]) -> None:
         self.require_sensors(config)
-        domain, shortest_mm = self.manifest.domain, self.manifest.chi.shortest_mm
+        domain = self.manifest.domain
+        shortest_mm = self.manifest.chi.shortest_mm
         if domain == "simulated" and not config.track.simulated:
             raise RailedgeError(
                 f"{self.folder} was trained on simulated track, and says nothing of real rail. "

@@ -72,7 +72,8 @@ class EngineCache:
     """The engines on disk. Each is saved as soon as it passes, so a later fault of the device does not lose it."""
 
     def __init__(self, bundle: Bundle, gpu: str) -> None:
-        self.bundle, self.gpu = bundle, gpu
+        self.bundle = bundle
+        self.gpu = gpu
         self.engines: dict[tuple[str, Precision], tuple[bytes, Engine]] = {}
         engine_folder(bundle).mkdir(exist_ok=True)
         for network in bundle.manifest.networks:

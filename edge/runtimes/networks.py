@@ -34,7 +34,8 @@ class Networks:
         precision: Precision | None = None,
     ) -> None:
         """`precision` is used for each network that has it. By default, each runs in its fastest precision."""
-        self.bundle, self._wanted = bundle, precision
+        self.bundle = bundle
+        self._wanted = precision
         self.fallback_reason: str | None = None
         self.precisions: dict[str, Precision] = {}
         self._runners: dict[str, Runner] = {}

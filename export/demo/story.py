@@ -14,9 +14,9 @@ from railedge.edge.config import DAY_S, Config, load_config
 from railedge.edge.history.marks import record_marks
 from railedge.edge.log.formats import LOG
 from railedge.edge.log.marks import MarkKey
+from railedge.edge.pipeline.files import analyze_runs
 from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.pipeline.recorded_runs import open_runs, recorded_passes
-from railedge.edge.pipeline.start import analyze_runs
 from railedge.edge.position.survey import Survey
 from railedge.edge.stored import replace_file
 from railedge.export.bundling import export_bundle
@@ -43,7 +43,10 @@ _RAILEDGE = (sys.executable, "-m", "railedge.edge")
 
 def run_demo(out: Path) -> None:
     _prepare(out)
-    car, bundle, log, history = Car.random(1), out / "bundle", out / "railedge.db", out / "training" / "training.db"
+    car = Car.random(1)
+    bundle = out / "bundle"
+    log = out / "railedge.db"
+    history = out / "training" / "training.db"
     config_path = write_config(out, car.wheel_diameter_m)
     config_text = config_path.read_text(encoding="utf-8").replace("[position]", '[position]\nroute = "route.geojson"')
     replace_file(config_path, config_text.encode())

@@ -32,7 +32,8 @@ class Capture(Recording):
 
     def blocks(self) -> Iterator[SampleBlock]:
         decoder = FrameDecoder(self._settings)
-        for each in self._files:
+        for done, each in enumerate(self._files):
+            self.share_read = done / len(self._files)
             try:
                 for chunk in chunks_of(each.path):
                     yield from decoder.feed(chunk)

@@ -25,6 +25,7 @@ class Recording:
             raise RailedgeError(f"{path} does not exist.")
         self.path = path
         self.rejected = 0
+        self.share_read = 0.0  # of text or frames. A library that reads a file does not tell
         self._settings = settings
 
     def blocks(self) -> Iterator[SampleBlock]:
@@ -58,7 +59,13 @@ class Recording:
         elif is_witmotion(head):
             yield from self._sent_blocks(WitMotionDecoder(self._settings))
         elif b"\0" not in head[:64]:  # or else it is an archive, or UTF-16
-            yield from self._table_blocks(read_text(chunks_of(self.path), self._settings))
+            yield from self._table_blocks(read_text(self._chunks(), self._settings))
+
+    def _chunks(self) -> Iterator[bytes]:
+        size_bytes = self.path.stat().st_size
+        for number, chunk in enumerate(chunks_of(self.path)):
+            self.share_read = min(1.0, number * _CHUNK_BYTES / max(size_bytes, 1))
+            yield chunk
 
     def _table_blocks(self, reading: Reading) -> Iterator[SampleBlock]:
         self.rejected, example = yield from reading
@@ -66,7 +73,7 @@ class Recording:
             logger.warning(f"{self.path}: skipped {self.rejected:,} unreadable lines, {example}.")
 
     def _sent_blocks(self, decoder: FrameDecoder | WitMotionDecoder) -> Iterator[SampleBlock]:
-        for chunk in chunks_of(self.path):
+        for chunk in self._chunks():
             yield from decoder.feed(chunk)
         yield from decoder.finish()
         self.rejected = decoder.rejected
@@ -112,9 +119,8 @@ def _reader_for(path: Path, head: bytes) -> Reader | None:
         return read_workbook
     if head.startswith((_HDF5, b"MATLAB 7.3 MAT")):
         return arrays.read_hdf5
-    if head.startswith(b"MATLAB 5.0 MAT") or (
-        is_binary and path.suffix.lower() == ".mat"
-    ):  # version 4 has no signature
+    # Version 4 has no signature.
+    if head.startswith(b"MATLAB 5.0 MAT") or (is_binary and path.suffix.lower() == ".mat"):
         return arrays.read_matlab
     if head.startswith(b"PAR1") and not head[4:5].decode("latin-1").isprintable():
         from railedge.firmware_bridge.recordings.parquet import read_parquet

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 from railedge.edge import quality
 from railedge.edge.log.formats import LOG
 from railedge.edge.log.selection import EVERYTHING
+from railedge.edge.office.report.advice import REASONS
 from railedge.edge.office.report.document import render
-from railedge.edge.office.report.reasons import REASONS
 from railedge.edge.office.report.summary import Budget, summarise
 from support.big_log import bad_start_m, multiply, simulated_log
 from support.browser import PATIENCE_MS, chromium, opened

@@ -9,9 +9,9 @@ import torch
 
 from railedge.edge.history.catch_up import Worker
 from railedge.edge.measurements.features import FEATURE_NAMES
+from railedge.edge.pipeline.files import analyze_runs
 from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.pipeline.recorded_runs import open_runs
-from railedge.edge.pipeline.start import analyze_runs
 from railedge.firmware_bridge.common import messages
 from railedge.firmware_bridge.common.messages import RailedgeError
 from railedge.train.datasets.life import unseen_lives

@@ -9,9 +9,9 @@ from railedge.edge.daemon.captures import captures_path
 from railedge.edge.log.database import is_database
 from railedge.edge.log.formats import LOG
 from railedge.edge.log.marks import read_marks, take_marks
+from railedge.edge.pipeline.files import analyze_runs
 from railedge.edge.pipeline.installation import load_installation
 from railedge.edge.pipeline.recorded_runs import open_runs
-from railedge.edge.pipeline.start import analyze_runs
 from railedge.firmware_bridge.captures.reader import SUFFIX
 from railedge.train.datasets.life import Dataset
 from railedge.train.datasets.logs import read_lives

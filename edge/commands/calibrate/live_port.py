@@ -20,7 +20,8 @@ def live_passes(port: str, survey: Survey, start_m: float | None) -> Iterator[Pa
     cutter = None
     for arrival in live_arrivals(port, survey.config):
         if cutter is None or arrival.block.stream is not cutter.stream:
-            is_first, cutter = cutter is None, PassCutter(survey, arrival.block.stream)
+            is_first = cutter is None
+            cutter = PassCutter(survey, arrival.block.stream)
             if is_first and start_m is not None:
                 cutter.locator.locate(Location(start_m))
         guide(cutter.locator, notes_of(arrival.block))
@@ -31,7 +32,8 @@ def live_passes(port: str, survey: Survey, start_m: float | None) -> Iterator[Pa
 
 def live_arrivals(port: str, config: Config) -> Iterator[Arrival]:
     """Ends at Ctrl-C."""
-    patience_s, heard_s = _PATIENCE_S + (config.position.interval_s or 0), time.monotonic()
+    patience_s = _PATIENCE_S + (config.position.interval_s or 0)
+    heard_s = time.monotonic()
     with open_feed(port, config) as feed:
         for arrival in feed.arrivals():
             if arrival:

@@ -30,6 +30,7 @@ def load_routes(lines: Sequence[str], route_path: Path | None, config_path: Path
     config = read_settings(config_path, _Geography) if config_path.exists() else _Geography()
     if not config.position.route:
         return {}
-    path, own = config_path.parent / config.position.route, (config.track.line, config.track.down_line)
+    path = config_path.parent / config.position.route
+    own = (config.track.line, config.track.down_line)
     routes = {line: load_route(path, config.track.line, config.position.route_parts) for line in lines if line in own}
     return routes | load_named_routes(path, [line for line in lines if line != config.track.line])

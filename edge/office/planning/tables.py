@@ -44,7 +44,8 @@ def grinding_table(db: Database, selection: Selection, within_days: float) -> tu
 def grinding_row(rank: int, stretch: Stretch) -> dict[str, Any]:
     """Times are in seconds. The levels are the worst segment's."""
     standing = stretch.worst.standing
-    row, band = standing.row, stretch.worst.band
+    row = standing.row
+    band = stretch.worst.band
     return {
         "rank": rank,
         **{name: getattr(stretch, name) for name in ("line", "rail", "start_m", "end_m", "why")},

@@ -69,7 +69,8 @@ def _standings(db: Database, standings: Sequence[Standing]) -> dict[int, dict[st
 
 
 def _standing(standing: Standing, forecast: dict[str, Any] | None) -> dict[str, Any]:
-    row, limited = standing.row, standing.nearest_limit and standing.nearest_limit[0]
+    row = standing.row
+    limited = standing.nearest_limit and standing.nearest_limit[0]
     spectrum = [_rounded(row[name], 1) for name in SPECTRUM_COLUMNS]
     known = {
         "time_s": int(row["time_s"]),

@@ -30,7 +30,8 @@ def pack_entries(
     entries: Entries, limits: Mapping[int, Mapping[str, float]], *, is_coarse: bool
 ) -> tuple[dict[str, Any], dict[str, Part]]:
     """The scales that read the arrays, and the arrays. `limits` are by segment, then by measure."""
-    columns, tick_s = entries.columns, 60 if is_coarse else 1
+    columns = entries.columns
+    tick_s = 60 if is_coarse else 1
     ticks = np.where(entries.is_dated, columns["time_s"] // tick_s, 0).astype(np.int64)
     segment_ids, firsts, counts = np.unique(columns["segment_id"], return_index=True, return_counts=True)
     steps = np.diff(ticks, prepend=0)
@@ -48,7 +49,8 @@ def _coded(values: Array, limits: Array, is_ratio: bool, dtype: str) -> tuple[di
     """Code 0 is no value. Rounding never takes a value across its limit."""
     levels, limit_levels = (np.log(np.maximum(each, _SMALLEST)) if is_ratio else each for each in (values, limits))
     is_known = np.isfinite(levels)
-    least, most = float(levels[is_known].min()), float(levels[is_known].max())
+    least = float(levels[is_known].min())
+    most = float(levels[is_known].max())
     step = max((most - least) / (np.iinfo(dtype).max - 3), 1e-4)
     low = least - step  # a spare code at each end
     codes = np.rint((levels - low) / step)

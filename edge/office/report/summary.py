@@ -19,12 +19,11 @@ from railedge.edge.log.selection import Selection
 from railedge.edge.measurements.spectrum import iso_3095_um2
 from railedge.edge.office.planning.standings import Standing, read_standings
 from railedge.edge.office.planning.work import Work
+from railedge.edge.office.report.advice import REASONS, Stage, set_up_stages
 from railedge.edge.office.report.editions import read_editions
 from railedge.edge.office.report.entries import Entries, read_entries
 from railedge.edge.office.report.measures import MEASURES, main_measures
 from railedge.edge.office.report.packing import Part, pack_entries, pack_json
-from railedge.edge.office.report.reasons import REASONS
-from railedge.edge.office.report.steps import Step, set_up_steps
 from railedge.edge.position.route import Route
 from railedge.edge.predictions.manifest import Manifest
 
@@ -46,7 +45,7 @@ class Budget:
 @dataclass(frozen=True)
 class Summary:
     parts: dict[str, Part]
-    steps: list[Step]
+    steps: list[Stage]
     lines: list[str]
     is_simulated: bool
 
@@ -74,7 +73,7 @@ def summarise(
     editions = read_editions(db, selection, standings, np.unique(times_s // DAY_S)[-most:].tolist(), within_days)
     listed = (stretch for edition in editions for stretch in edition["stretches"])
     lines = sorted({each["line"] for each in (*segments, *listed)})
-    steps = set_up_steps(standings, is_fixed=is_fixed)
+    steps = set_up_stages(standings, is_fixed=is_fixed)
     content = {
         "made_s": time.time(),
         "selection": asdict(selection),
@@ -90,7 +89,7 @@ def summarise(
         "main_measures": main,
         "states": [state._asdict() for state in passes.states],
         "reasons": REASONS,
-        "next_step": next((asdict(step) for step in steps if step.is_next), None),
+        "next_step": next((asdict(stage) for stage in steps if stage.is_next), None),
         "editions": editions,
         "third_octaves_mm": THIRD_OCTAVES_MM,
         "iso_3095_db": [_iso_3095_db(wavelength_mm) for wavelength_mm in THIRD_OCTAVES_MM],
@@ -107,8 +106,10 @@ def _history_parts(
     passes: Entries, limits: Mapping[int, Mapping[str, float]], budget: Budget, room_bytes: int, is_coarse: bool
 ) -> dict[str, Part]:
     """Every pass if they fit, or else by the shortest step of time that does."""
-    segment_ids, times_s = passes.columns["segment_id"], passes.columns["time_s"]
-    is_new_segment, most = np.diff(segment_ids) != 0, budget.entries
+    segment_ids = passes.columns["segment_id"]
+    times_s = passes.columns["time_s"]
+    is_new_segment = np.diff(segment_ids) != 0
+    most = budget.entries
     for step_s in (None, *_STEPS_S):
         fewest = len(passes) if step_s is None else 1 + (is_new_segment | (np.diff(times_s // step_s) != 0)).sum()
         if fewest > most and step_s != _STEPS_S[-1]:

@@ -47,6 +47,8 @@ def write_geojson(batches: Iterable[Table], routes: Mapping[str, Route], file: T
 
     file.write('{"type": "FeatureCollection", "features": [')
     for number, row in enumerate(rows_of(batches)):
-        shape, properties = geometry(row["line"], row["start_m"], row["end_m"]), json.dumps(row, ensure_ascii=False)
-        file.write(f'{"," * bool(number)}\n{{"type": "Feature", "geometry": {shape}, "properties": {properties}}}')
+        shape = geometry(row["line"], row["start_m"], row["end_m"])
+        properties = json.dumps(row, ensure_ascii=False)
+        comma = "," if number else ""
+        file.write(f'{comma}\n{{"type": "Feature", "geometry": {shape}, "properties": {properties}}}')
     file.write("\n]}\n")

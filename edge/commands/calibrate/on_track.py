@@ -1,16 +1,95 @@
-"""`calibrate response`."""
+"""`calibrate baseline` and `calibrate response`, which decide the log's rows and so apply themselves to it."""
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from railedge.edge.commands.calibrate.baseline import describe
-from railedge.edge.commands.calibrate.options import LogOption, apply_to_log, save
+from railedge.edge.commands.calibrate.options import LogOption, PortOption, apply_to_log, require_one, save
 from railedge.edge.commands.options import DEFAULT_LOG, GnssOption, StartsOption
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.options import DEFAULT_CONFIG, ConfigOption
+
+if TYPE_CHECKING:
+    from railedge.edge.calibration.baseline import Baseline
+    from railedge.edge.passes.rail_pass import Pass
+
+_LIVE_PASSES = 20
+
+
+def baseline(
+    files: Annotated[list[Path] | None, typer.Argument(help="Recordings of healthy rail.")] = None,
+    from_m: Annotated[float, typer.Option(help="Use only segments beyond this.", show_default=False)] = -math.inf,
+    to_m: Annotated[float, typer.Option(help="Use only segments before this.", show_default=False)] = math.inf,
+    passes: Annotated[
+        int | None, typer.Option(min=1, help=f"Use only each rail's first. Live: {_LIVE_PASSES}.")
+    ] = None,
+    port: PortOption = None,
+    models: Annotated[Path | None, typer.Option(help="Adopt this bundle's CHI fit.")] = None,
+    start_m: StartsOption = None,
+    gnss: GnssOption = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    log: LogOption = DEFAULT_LOG,
+) -> None:
+    """Fit the CHI on healthy rail."""
+    from railedge.edge.calibration.baseline import fit_baseline
+    from railedge.edge.commands.calibrate.live_port import live_passes
+    from railedge.edge.pipeline.installation import load_site
+    from railedge.edge.pipeline.recorded_runs import open_runs, recorded_passes
+    from railedge.edge.runtimes.bundle import load_bundle
+
+    require_one("recordings, --port, or --models", files, port, models)
+    site = load_site(config)
+    if models:
+        bundle = load_bundle(models)
+        bundle.require_fit_for(site.config, site.responses)
+        typer.echo(f"Adopted the CHI fit of {models}.")
+        save(config, baseline=bundle.manifest.chi, healthy_passes=())
+        apply_to_log(config, log)
+        return
+    if port:
+        passes = passes or (None if math.isfinite(to_m - from_m) else _LIVE_PASSES)
+        logger.info("Drive over healthy plain line at the usual speed. Ctrl-C ends the measurement early.")
+        found = live_passes(port, site.survey, start_m[0] if start_m else None)
+    else:
+        runs = open_runs(files or [], site.config, start_m or (), gnss or ())
+        found = (each for run in runs for each in recorded_passes(run, site.survey))
+    span_m = (min(from_m, to_m), max(from_m, to_m))
+    most = passes and passes * len(site.config.sides)
+    fitted = fit_baseline(_chosen(found, span_m, most, is_live=bool(port)), site.config, site.responses)
+    describe(fitted)
+    save(config, baseline=fitted.fit, healthy_passes=fitted.kept)
+    apply_to_log(config, log)
+
+
+def describe(fitted: "Baseline") -> None:
+    typer.echo(
+        f"Baseline on the {fitted.fit.signal} of {fitted.passes} passes, whose level varies by "
+        f"{fitted.spread_db:.1f} dB. Good is under 5."
+    )
+    if speeds := fitted.fit.speed_range_mps:
+        typer.echo(f"The CHI holds from {3.6 * speeds[0]:.0f} to {3.6 * speeds[1]:.0f} km/h.")
+
+
+def _chosen(
+    passes: Iterable["Pass"], span_m: tuple[float, float], most: int | None, *, is_live: bool
+) -> Iterator["Pass"]:
+    taken = 0
+    for rail_pass in passes:
+        segment = rail_pass.segment
+        if span_m[0] <= segment.start_m and segment.end_m <= span_m[1]:
+            yield rail_pass
+            taken += not rail_pass.faults
+            if is_live:
+                logger.info(f"{segment.start_m:g} m, {segment.rail}: {', '.join(rail_pass.faults) or f'pass {taken}'}")
+            if taken == most:
+                return
+        elif is_live and taken:
+            return
+
 
 if TYPE_CHECKING:
     from railedge.edge.calibration.response import SideReport

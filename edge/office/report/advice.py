@@ -1,6 +1,11 @@
-"""The codes of `quality` and `unavailable` in words: what happened, and what to do. Commands go in backticks."""
+"""What the report advises: the remedy for each empty cell, and the next stage of set-up. Commands go in backticks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from railedge.edge import quality
+from railedge.edge.office.planning.standings import Standing
+from railedge.edge.office.report.measures import band_columns
 
 _RETRAIN = "Train and export again on this car's own logs."
 
@@ -19,12 +24,12 @@ REASONS = {
         "Check the GNSS aerial, the route and the tachometer, or give the place with `railedge locate`.",
     ),
     quality.CAR_CHANGED: (
-        "The readings stepped all along the line, as when the car changes.",
-        "After work on the car, `railedge calibrate response` and `railedge recompute`. "
+        "The readings jumped all along the line, as when the car changes.",
+        "After work on the car, `railedge calibrate response`. "
         "If the line was ground, `railedge mark ground`. Otherwise check the sensors.",
     ),
     quality.LOOSE_MOUNT: ("A sensor seems to have come loose or turned.", "Check its mount, and tighten it."),
-    quality.PENDING: ("The analysis had not finished.", "Let it finish, or run `railedge recompute`."),
+    quality.PENDING: ("The log was still being brought up to date.", "Make the report again later."),
     quality.OVERLOAD: (
         "The computer fell behind and skipped the pass.",
         "`railedge analyze` on the raw captures fills these in.",
@@ -39,11 +44,11 @@ REASONS = {
     ),
     quality.NO_BASELINE: (
         "No health indicator, since healthy rail has not been recorded.",
-        "`railedge calibrate baseline`, then `railedge recompute`.",
+        "`railedge calibrate baseline`.",
     ),
     quality.OTHER_SENSORS: (
         "The calibration or the network was made for another car or other sensors.",
-        "Calibrate this car, then `railedge recompute`.",
+        "Calibrate this car.",
     ),
     quality.UNCALIBRATED_SPEED: (
         "The speed was outside those that the car is calibrated for.",
@@ -57,7 +62,7 @@ REASONS = {
     quality.NO_SPEED: ("No wavelengths or micrometres, since a fixed site has no speed.", "None is needed."),
     quality.NO_RESPONSE: (
         "No micrometres, since the car is not calibrated for this track and load.",
-        "`railedge calibrate response`, then `railedge recompute`.",
+        "`railedge calibrate response`.",
     ),
     quality.UNSUPPORTED_BAND: (
         "A band of wavelengths lay outside the calibration, or was mostly the wheel and noise.",
@@ -86,8 +91,54 @@ REASONS = {
     ),
     quality.OTHER_CHI_FIT: (
         "No forecast, since the network knows another scale of the health indicator.",
-        "`railedge calibrate baseline --models`, then `railedge recompute`.",
+        "`railedge calibrate baseline --models`.",
     ),
     quality.OTHER_LIMITS: ("No life left, since the network learned lives that end at other limits.", _RETRAIN),
     quality.UNFAMILIAR: ("A network gave no answer, since the rail is unlike all that it learned from.", _RETRAIN),
 }
+
+
+@dataclass(frozen=True)
+class Stage:
+    action: str
+    command: str
+    gives: str
+    is_done: bool
+    is_next: bool = False
+
+
+def set_up_stages(standings: Sequence[Standing], *, is_fixed: bool) -> list[Stage]:
+    def has(*columns: str) -> bool:
+        return any(each.row[column] is not None for each in standings for column in columns)
+
+    first_gives = "a log of each window" if is_fixed else "acceleration by wavelength along the line"
+    stages = [
+        Stage("Measure", "railedge run", first_gives, bool(standings)),
+        Stage(
+            "Record a healthy state" if is_fixed else "Record healthy rail",
+            "railedge calibrate baseline",
+            "the health indicator (CHI)" + ("" if is_fixed else ", and where the rail is corrugated"),
+            has("chi"),
+        ),
+        Stage(
+            "Calibrate the car at several speeds",
+            "railedge calibrate response",
+            "roughness and depth in micrometres, and the spectrum against ISO 3095",
+            has(*band_columns("rms").values()),
+        ),
+        Stage(
+            "Set a limit in the config and apply it",
+            "railedge recompute",
+            "what is over the limit and, after a few passes over time, when the rest will reach it",
+            any(each.nearest_limit for each in standings),
+        ),
+        Stage(
+            "Train networks on the history",
+            "railedge train",
+            "life left, and a forecast of the health indicator",
+            has("life_left", "chi_forecast"),
+        ),
+    ]
+    stages = [stage for stage in stages if not (is_fixed and stage.command.endswith("response"))]
+    upcoming = next((stage for stage in stages if not stage.is_done), None)
+    return [replace(stage, is_next=stage is upcoming) for stage in stages]
