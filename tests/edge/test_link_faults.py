@@ -11,7 +11,7 @@ from railedge.firmware_bridge.wire.frames import FrameEncoder
 from support import journeys
 from support.service import BINARY_CONFIG, await_event, await_passes, block_of_run, events, frames_of_run, plugged
 from support.signals import config_of, run_csv
-from support.workspace import TRACK_CONFIG, column, finish, timeless
+from support.workspace import TRACK_CONFIG, column, finish, timeless, wait_until
 
 
 def test_each_change_of_the_link_is_logged_once_and_none_ends_the_daemon(work):
@@ -30,7 +30,8 @@ def test_each_change_of_the_link_is_logged_once_and_none_ends_the_daemon(work):
     with plugged(work / "sensor") as terminal:
         terminal.wait_for_reader()
         await_event(work, "link_silent")
-        assert work.status()["link"] == "silent"
+        # An event is logged at once, but the status only at the daemon's next heartbeat.
+        wait_until(lambda: work.status()["link"] == "silent")
         terminal.write(frames_of_run(from_m=200, to_m=230))
         await_passes(work, 6)
         process.terminate()
@@ -43,7 +44,6 @@ def test_each_change_of_the_link_is_logged_once_and_none_ends_the_daemon(work):
 
 
 def _at_another_rate():
-
     return FrameEncoder(config_of(TRACK_CONFIG.replace("2000", "1000"))).encode(block_of_run(to_m=1))
 
 
