@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ LONGEST = ("demo", "roughness", "training", "engines", "install", "report", "own
 
 def pytest_configure():
     log_to_stderr()  # as the command does, for the tests that call its parts in this process
+    # A shell starts a background job with SIGINT ignored. Commands would inherit that, and miss a test's Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
