@@ -1,7 +1,10 @@
-"""A `Popen` whose process is forked from `fork_server.py`, which spares it seconds of imports."""
+"""A command that is forked from `fork_server.py`, which spares it seconds of imports."""
 
 import atexit
+import io
 import os
+import selectors
+import signal
 import subprocess
 import sys
 import threading
@@ -49,27 +52,70 @@ class Server:
                 raise RuntimeError(f"the fork server has ended: {self.process.communicate()[1]}") from None
 
 
-class Forked(subprocess.Popen):
-    def __init__(self, argv, cwd, env):
-        self.server = Server(TRAINING if set(argv[1:2]) & set(NEEDS_TORCH) else BOARD)
-        self.details = argv, Path(cwd).absolute(), env
-        super().__init__(argv, **PIPES)
+class Forked:
+    """The part of `Popen` that the tests use. `Popen` itself has no public way to adopt a process."""
 
-    def _execute_child(self, *given):
-        pipes = given[13], given[15]  # the child's ends of stdout and stderr
-        self.pid = self.server.ask("start", self.details, pipes)
-        for pipe in pipes:
-            os.close(pipe)
+    def __init__(self, argv, cwd, env):
+        self.args, self.returncode = argv, None
+        self._server = Server(TRAINING if set(argv[1:2]) & set(NEEDS_TORCH) else BOARD)
+        our_ends, its_ends = zip(os.pipe(), os.pipe(), strict=True)
+        self.stdout, self.stderr = map(os.fdopen, our_ends)
+        self._output = {self.stdout: bytearray(), self.stderr: bytearray()}
+        try:
+            self.pid = self._server.ask("start", (argv, Path(cwd).absolute(), env), its_ends)
+        finally:
+            for end in its_ends:
+                os.close(end)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stdout.close()
+        self.stderr.close()
+        self.wait()
 
     def poll(self):
         if self.returncode is None:
-            self.returncode = self.server.ask("poll", self.pid)
+            self.returncode = self._server.ask("poll", self.pid)
         return self.returncode
 
     def wait(self, timeout=None):
-        began = time.monotonic()
+        began_s = time.monotonic()
         while self.poll() is None:
-            if timeout is not None and time.monotonic() - began > timeout:
-                raise subprocess.TimeoutExpired(self.args, timeout)
+            self._check_timeout(began_s, timeout)
             time.sleep(0.005)
         return self.returncode
+
+    def communicate(self, timeout=None):
+        """Reads both pipes together, since the command would block on a full one."""
+        began_s = time.monotonic()
+        with selectors.DefaultSelector() as selector:
+            for pipe in self._output:
+                if not pipe.closed:
+                    selector.register(pipe, selectors.EVENT_READ)
+            while selector.get_map():
+                self._check_timeout(began_s, timeout)
+                for ready, _ in selector.select(0.1):
+                    data = os.read(ready.fd, 65536)
+                    self._output[ready.fileobj] += data
+                    if not data:
+                        selector.unregister(ready.fileobj)
+                        ready.fileobj.close()
+        self.wait(timeout)
+        # The wrapper decodes and translates line ends as `text=True` does.
+        return tuple(io.TextIOWrapper(io.BytesIO(data)).read() for data in self._output.values())
+
+    def send_signal(self, number):
+        if self.poll() is None:  # after that, its id may belong to another process
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def _check_timeout(self, began_s, timeout):
+        if timeout is not None and time.monotonic() - began_s > timeout:
+            raise subprocess.TimeoutExpired(self.args, timeout)
