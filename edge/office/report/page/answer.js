@@ -1,18 +1,18 @@
 // The top of the page: the answer in a sentence, and what it rests on.
 
-const standingsIn = (view) =>
-  view.spans.flatMap(({ segment }) => (view.edition.standings[segment.id] ? { segment, ...view.edition.standings[segment.id] } : []));
-const lengthOf = (items) => items.reduce((sum, { segment }) => sum + segment.stop - segment.start, 0);
-const amountOf = (items) => (log.is_fixed ? counted(items.length, "site") : `${distance(lengthOf(items))} of rail`);
-const isEmpty = () => !log.segments.length && Object.values(log.selection).every((value) => value === null);
+import { KINDS } from "./charts.js";
+import { element, fill, fillSentences, nonEmpty, notice, sentences, show, withCode } from "./elements.js";
+import { amountOf, between, counted, day, DAY_S, duration, km, place, reading, when, whole } from "./format.js";
+import { isLogEmpty, log, usualMeasure, worstOf } from "./log.js";
+
 const horizon = () => (log.within_days === 365 ? "a year" : counted(log.within_days, "day"));
 
-function showAnswer(view, measure) {
-  const [headline, ...lead] = answerOf(view, measure);
+export function showAnswer(view) {
+  const [headline, ...lead] = answerOf(view);
   const step = log.next_step;
-  const isUrged = step && step.command !== "railedge train" && (step.command !== "railedge run" || isEmpty());
+  const isUrged = step && step.command !== "railedge train" && (step.command !== "railedge run" || isLogEmpty());
   fill("headline", headline);
-  fill("lead", sentences(lead));
+  fillSentences("lead", lead);
   notice("next", isUrged && [element("b", {}, "Next step. "), withCode(`${step.action}, with \`${step.command}\`. That gives ${step.gives}.`)]);
   fill("scope", scopeOf(view));
   const cars = [...new Set(log.states.filter((state) => state.is_simulated).map((state) => state.car))];
@@ -24,58 +24,66 @@ function showAnswer(view, measure) {
   notice("other-limits", log.has_other_limits && withCode(stale));
 }
 
-function answerOf(view, measure) {
-  if (isEmpty()) return ["Nothing has been measured yet", "The log holds no passes."];
+function answerOf(view) {
+  if (isLogEmpty()) return ["Nothing has been measured yet", "The log holds no passes."];
   if (!view.passes) return ["No passes match the filters", "Widen the chainage or the dates."];
-  const standings = standingsIn(view);
-  if (!standings.length) return ["No pass could be measured", "The reasons and their remedies are below."];
-  const asOf = view.isListCurrent ? "" : "By the latest passes, whatever the dates: ";
-  const [headline, ...lead] = view.stretches.length ? listedAnswer(view.stretches) : unlistedAnswer(view, standings, measure);
-  const unjudged = standings.filter((each) => !each.ground_s && !each.limited);
-  const ground = standings.filter((each) => each.ground_s);
-  const unsound = view.spans.filter((span) => !view.edition.standings[span.segment.id]);
+  const { segments, standingOf } = view;
+  const measured = segments.filter(standingOf);
+  if (!measured.length) return ["No pass could be measured", "The reasons and their remedies are below."];
+  const ground = measured.filter((segment) => standingOf(segment).ground_s);
+  const current = measured.filter((segment) => !standingOf(segment).ground_s);
+  const unjudged = current.filter((segment) => !standingOf(segment).limited);
+  const unusable = segments.filter((segment) => !standingOf(segment));
+  const hasLimits = measured.some((segment) => standingOf(segment).limited);
+  const [headline, ...lead] = view.stretches.length ? listedAnswer(view.stretches) : unlistedAnswer(view, current);
   return [
-    asOf ? asOf + headline[0].toLowerCase() + headline.slice(1) : headline,
+    view.isListCurrent ? headline : `By the latest passes, whatever the dates: ${headline[0].toLowerCase()}${headline.slice(1)}`,
     ...lead,
-    standings.some((each) => each.limited) && unjudged.length > 0 && `No limit could be checked on ${amountOf(unjudged)}.`,
+    hasLimits && unjudged.length > 0 && `No limit could be checked on ${amountOf(unjudged)}.`,
     ground.length > 0 && `New passes are awaited on ${amountOf(ground)}, after grinding or renewal.`,
-    unsound.length > 0 && `No pass could be used on ${amountOf(unsound)}.`,
+    unusable.length > 0 && `No pass could be used on ${amountOf(unusable)}.`,
   ];
 }
 
 function listedAnswer(stretches) {
-  const [over, due, seen, blind] = Object.keys(KINDS).map((kind) => stretches.filter((stretch) => stretch.kind === kind));
+  const [over, due, seen, blind] = Object.keys(KINDS).map((kind) => stretches.filter((stretch) => stretch.kind === kind).length);
   const [one, many] = log.is_fixed ? ["site", "sites"] : ["stretch", "stretches"];
-  const says = (own, singular, plural) => counted(own.length, `${one} ${singular}`, `${many} ${plural}`);
-  const [first] = stretches;
-  const where = place(first.line, first.rail, first.start_m, first.end_m);
-  const more = (own, singular, plural) => own.length > 0 && (own.length > 1 ? `Another ${whole(own.length)} ${plural}.` : `Another ${singular}.`);
+  const headline = (count, singular, plural) => counted(count, `${one} ${singular}`, `${many} ${plural}`);
+  const another = (count, singular, plural) => count > 0 && (count > 1 ? `Another ${whole(count)} ${plural}.` : `Another ${singular}.`);
+  const where = place(stretches[0]);
   const dueText = `expected to reach a limit within ${horizon()}`;
-  const blindToo = more(blind, "clips the sensor, and should be inspected", "clip the sensor, and should be inspected");
-  const seenToo = sentences(more(seen, `is corrugated, with no date within ${horizon()}`, `are corrugated, with no date within ${horizon()}`), blindToo);
-  if (over.length) {
-    const work = log.is_fixed || over.some((stretch) => stretch.urgency === "failed") ? "work" : "grinding";
-    return [says(over, `needs ${work} now`, `need ${work} now`), `The worst: ${where}.`, more(due, `is ${dueText}`, `are ${dueText}`), seenToo];
+  const seenText = `corrugated, with no date within ${horizon()}`;
+  const blindToo = another(blind, "clips the sensor, and should be inspected", "clip the sensor, and should be inspected");
+  const seenToo = another(seen, `is ${seenText}`, `are ${seenText}`);
+  const dueToo = another(due, `is ${dueText}`, `are ${dueText}`);
+  if (over) {
+    const hasFailed = stretches.some((stretch) => stretch.kind === "over" && stretch.urgency === "failed");
+    const work = log.is_fixed || hasFailed ? "work" : "grinding";
+    return [headline(over, `needs ${work} now`, `need ${work} now`), `The worst: ${where}.`, dueToo, seenToo, blindToo];
   }
-  if (due.length) return [says(due, `is ${dueText}`, `are ${dueText}`), "Nothing measured is over a limit now.", `The first: ${where}, around ${when(first.dates_s[1])}.`, seenToo];
-  if (seen.length) return [says(seen, "is corrugated", "are corrugated"), `The worst: ${where}.`, blindToo];
-  return [says(blind, "should be inspected", "should be inspected"), `The sensor clips there, as it may on bad corrugation. The first: ${where}.`];
+  if (due) {
+    const first = `The first: ${where}, around ${when(stretches[0].dates_s[1])}.`;
+    return [headline(due, `is ${dueText}`, `are ${dueText}`), "Nothing measured is over a limit now.", first, seenToo, blindToo];
+  }
+  if (seen) return [headline(seen, "is corrugated", "are corrugated"), `The worst: ${where}.`, blindToo];
+  return [headline(blind, "should be inspected", "should be inspected"), `The sensor clips there, as it may on bad corrugation. The first: ${where}.`];
 }
 
-function unlistedAnswer(view, standings, measure) {
-  const current = standings.filter((each) => !each.ground_s);
+function unlistedAnswer(view, segments) {
+  if (!segments.length) return ["Nothing has been measured since the work"];
+  const standings = segments.map(view.standingOf);
+  const measure = usualMeasure(view);
   const worst = measure && worstOf(view, measure);
-  const { line, rail, start, stop } = worst?.segment ?? {};
-  const highest = worst && !worst.isStale && `${measure.name} is worst on ${log.is_fixed || log.lines.length > 1 ? "" : "the "}${place(line, rail, start, stop)}, at ${reading(worst.value, measure)}.`;
-  if (!current.length) return ["Nothing has been measured since the work"];
-  if (current.some((each) => each.limited)) {
-    const dates = current.some((each) => each.dates_s)
+  const article = log.is_fixed || log.lines.length > 1 ? "" : "the ";
+  const highest = worst && !worst.isStale && `${measure.name} is worst on ${article}${place(worst.segment)}, at ${reading(worst.value, measure)}.`;
+  if (standings.some((standing) => standing.limited)) {
+    const dates = standings.some((standing) => standing.dates_s)
       ? `No limit is expected to be reached within ${horizon()}.`
       : "There is no date yet: the passes are too few, or show no growth.";
     return ["Nothing that was measured is over a limit", dates, highest];
   }
-  if (current.some((each) => "chi" in each)) {
-    const unrated = current.filter((each) => !("chi" in each));
+  const unrated = segments.filter((segment) => !("chi" in view.standingOf(segment)));
+  if (unrated.length < segments.length) {
     const headline = log.is_fixed ? "There is a health indicator, but no limit to judge it by" : "No corrugation was found";
     return [headline, highest, unrated.length > 0 && `There is no health indicator to judge by on ${amountOf(unrated)}.`];
   }
@@ -84,34 +92,33 @@ function unlistedAnswer(view, standings, measure) {
 
 function scopeOf(view) {
   const { line, rail, from_m, to_m, since_s, until_s } = log.selection;
-  const only = present([
-    line !== null && `line ${line}`,
-    rail && `the ${rail} rail`,
-    from_m !== null && `from km ${km(from_m)}`,
-    to_m !== null && `up to km ${km(to_m)}`,
-    since_s !== null && `from ${day(since_s)}`,
-    until_s !== null && `up to ${day(until_s)}`,
-  ]);
+  const selected = boundsText({ line, rail, from: from_m, to: to_m, since: since_s, until: until_s });
   const names = view.lines.map((each) => log.lines[each]);
-  const held = view.spans.length && [
-    names.length > 3 ? counted(names.length, "line") : `${log.is_fixed ? "Site" : names.length > 1 ? "Lines" : "Line"} ${names.join(", ")}`,
-    !log.is_fixed && amountOf(view.spans),
+  const lineWord = names.length > 1 ? "Lines" : "Line";
+  const held = view.spans.length > 0 && [
+    names.length > 3 ? counted(names.length, "line") : `${log.is_fixed ? "Site" : lineWord} ${names.join(", ")}`,
+    !log.is_fixed && amountOf(view.segments),
     counted(view.passes, "pass", "passes"),
     between(view.firstTime, view.lastTime),
   ];
-  return present([held || null, only.length > 0 && `Selected: ${only.join(", ")}`]).join(" · ");
+  return nonEmpty([held, selected && `Selected: ${selected}`]).join(" · ");
 }
 
 // On paper the filters themselves are hidden.
-function showFiltered({ line, from, to, since, until }) {
-  const parts = present([
-    line !== null && `line ${log.lines[line]}`,
+export function showFiltered({ line, from, to, since, until, hasDates }) {
+  const bounds = boundsText({ line: log.lines[line] ?? null, rail: null, from, to, since, until: until - 1 });
+  const caveat = hasDates && log.step_s > DAY_S && `Dates are met only to within ${duration(log.step_s)}.`;
+  show("whole-line", bounds !== "");
+  notice("filtered", bounds && sentences(`Filtered: ${bounds}.`, caveat));
+}
+
+function boundsText({ line, rail, from, to, since, until }) {
+  return nonEmpty([
+    line !== null && `line ${line}`,
+    rail && `the ${rail} rail`,
     Number.isFinite(from) && `from km ${km(from)}`,
     Number.isFinite(to) && `up to km ${km(to)}`,
     Number.isFinite(since) && `from ${day(since)}`,
-    Number.isFinite(until) && `up to ${day(until - 1)}`,
-  ]);
-  show("whole-line", parts.length > 0);
-  const steps = log.step_s > DAY_S && (Number.isFinite(since) || Number.isFinite(until));
-  notice("filtered", parts.length > 0 && sentences(`Filtered: ${parts.join(", ")}.`, steps && `Dates are met only to within ${duration(log.step_s)}.`));
+    Number.isFinite(until) && `up to ${day(until)}`,
+  ]).join(", ");
 }
