@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PAGE := edge/office/report/page
 
 # Python compiles just the modules that are used, once, which is far quicker than pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
+# Deno checks the report's scripts. Its version is pinned, so it need not look for a newer one.
+export DENO_NO_UPDATE_CHECK = 1
 
 .PHONY: test pytest demo lint chromium
 
@@ -25,6 +28,8 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deno lint --config tests/deno.jsonc $(PAGE)/*.js
+	$(BIN)/deno check --config tests/deno.jsonc $(PAGE)/*.js
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("The pinned versions need Python 3.11 or later. Try: make PYTHON=python3.11")'
