@@ -33,7 +33,7 @@ def render(summary: Summary) -> str:
         version=metadata.version("railedge"),
         style=_read("page.css"),
         is_simulated=summary.is_simulated,
-        steps=summary.steps,
+        stages=summary.stages,
         parts=summary.parts,
         plotly=plotly,
         script=own,

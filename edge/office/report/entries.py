@@ -27,7 +27,7 @@ class State(NamedTuple):
     quality: str
     car: str
     is_simulated: int
-    is_sound: int
+    is_valid: int
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def read_entries(db: Database, selection: Selection, measures: Sequence[str]) ->
             parts[name].append(np.array(batch[name], dtype))
     columns = {name: np.concatenate(each) for name, each in parts.items()}
     states = [State(*state) for state in numbers]
-    is_valid = np.array([state.is_sound for state in states], bool)[columns["state"]]
+    is_valid = np.array([state.is_valid for state in states], bool)[columns["state"]]
     values = {name: np.where(is_valid, columns.pop(name) * MEASURES[name].scale, np.nan) for name in measures}
     values = {name: each for name, each in values.items() if np.isfinite(each).any()}
     return Entries(states, columns | {"count": np.ones(len(is_valid), "i4")}, values).in_order()

@@ -45,7 +45,7 @@ class Budget:
 @dataclass(frozen=True)
 class Summary:
     parts: dict[str, Part]
-    steps: list[Stage]
+    stages: list[Stage]
     lines: list[str]
     is_simulated: bool
 
@@ -73,7 +73,7 @@ def summarise(
     editions = read_editions(db, selection, standings, np.unique(times_s // DAY_S)[-most:].tolist(), within_days)
     listed = (stretch for edition in editions for stretch in edition["stretches"])
     lines = sorted({each["line"] for each in (*segments, *listed)})
-    steps = set_up_stages(standings, is_fixed=is_fixed)
+    stages = set_up_stages(standings, is_fixed=is_fixed)
     content = {
         "made_s": time.time(),
         "selection": asdict(selection),
@@ -89,7 +89,7 @@ def summarise(
         "main_measures": main,
         "states": [state._asdict() for state in passes.states],
         "reasons": REASONS,
-        "next_step": next((asdict(stage) for stage in steps if stage.is_next), None),
+        "next_step": next((asdict(stage) for stage in stages if stage.is_next), None),
         "editions": editions,
         "third_octaves_mm": THIRD_OCTAVES_MM,
         "iso_3095_db": [_iso_3095_db(wavelength_mm) for wavelength_mm in THIRD_OCTAVES_MM],
@@ -99,7 +99,7 @@ def summarise(
     parts = {"summary": pack_json(content)}
     room_bytes = max(budget.packed_bytes - len(parts["summary"].packed), budget.packed_bytes // 2)
     parts |= _history_parts(passes, limits, budget, room_bytes, is_coarse)
-    return Summary(parts, steps, lines, any(state.is_simulated for state in passes.states))
+    return Summary(parts, stages, lines, any(state.is_simulated for state in passes.states))
 
 
 def _history_parts(

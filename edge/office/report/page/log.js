@@ -49,7 +49,7 @@ export async function openLog() {
 export const isLogEmpty = () => !log.segments.length && Object.values(log.selection).every((value) => value === null);
 export const chartedMeasure = (key) => log.charted.find((measure) => measure.key === key);
 export const stateOf = (entry) => log.states[log.state[entry]];
-export const isUsable = (entry) => stateOf(entry).is_sound;
+export const isUsable = (entry) => stateOf(entry).is_valid;
 export const lengthOf = (segments) => segments.reduce((sum, segment) => sum + segment.stop - segment.start, 0);
 export const renewsRail = (mark) => mark.kind !== "failed";
 export const isWorseValue = (measure, value, other) => (measure.is_low_bad ? value < other : value > other);

@@ -52,7 +52,7 @@ function sharesOfRail(view, spans) {
 
 export function showUnmeasured(view) {
   if (!show("unmeasured", view.passes > 0)) return;
-  const unusable = passesWhere(view, (state) => !state.is_sound);
+  const unusable = passesWhere(view, (state) => !state.is_valid);
   const holes = log.is_fixed ? [] : spansByRail(view).flatMap(holesOfRail);
   const longest = holes.toSorted((one, other) => lengthOf([other]) - lengthOf([one])).slice(0, MOST_HOLES).map(place);
   fillSentences(
