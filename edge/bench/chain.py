@@ -57,7 +57,7 @@ def time_chain(line: MadeUpLine, installation: Installation, networks: "Networks
         def store(entry: Entry) -> bool:
             log.write(entry)
             if isinstance(entry, PassBatch):
-                store_ms.append(log.passes.commit_ms)
+                store_ms.append((time.monotonic_ns() - log.passes.commit_began_ns) / 1e6)
             return True
 
         pipeline = Pipeline(installation, networks, status, store)

@@ -12,13 +12,20 @@ import numpy as np
 from pydantic import BaseModel
 
 from railedge.edge.history.job import Job
-from railedge.edge.log.car_faults import comparable_passes, earlier_passes, put_faults, read_faults, segments_crossed
-from railedge.edge.log.database import Database, Row, from_blob
+from railedge.edge.log.car_faults import (
+    Compared,
+    comparable_passes,
+    earlier_passes,
+    put_faults,
+    read_faults,
+    segments_crossed,
+)
+from railedge.edge.log.database import Database, from_blob
 from railedge.edge.log.passes import latest_pass_s
 from railedge.edge.log.rules import logged_record
 from railedge.edge.log.stale import Stale, Task, make_stale
 from railedge.edge.measurements.departures import JUMP_DB, CarFault, DepartureWatch, Jump
-from railedge.edge.measurements.roughness.response import Response
+from railedge.edge.measurements.roughness.response import Response, SideResponse
 from railedge.edge.measurements.spectrum import BIN_CENTRES
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.settings import RAILS
@@ -33,7 +40,7 @@ class _State(BaseModel):
     watches: dict[str, DepartureWatch]  # by side of the car
 
 
-class Review(Job[Row]):
+class Review(Job[Compared]):
     """Its faults are stored only at its end, since a later pass may take one back."""
 
     KEEP_EVERY_PASSES = 4000
@@ -43,6 +50,8 @@ class Review(Job[Row]):
         self._rig_id = str(stale.subject)
         state = self._resume(_State)
         self._watches = state.watches if state else {str(side): DepartureWatch() for side in RAILS}
+        # By segment and pass. Each pass is needed again for the next three of its segment.
+        self._levels: dict[int, dict[int, Array]] = {}
         self._changes: dict[str, list[tuple[int, float]]] = {}  # by side: the segments that its faults now differ on
 
     def work(self, for_s: float) -> None:
@@ -51,14 +60,40 @@ class Review(Job[Row]):
             for period_s in _differences(read_faults(self._db, self._rig_id, side), watch.faults):
                 self._changes.setdefault(side, []).extend(segments_crossed(self._db, self._rig_id, side, *period_s))
 
-    def _passes_after(self, time_s: float) -> Iterator[tuple[float, Row]]:
+    def _passes_after(self, time_s: float) -> Iterator[tuple[float, Compared]]:
         return ((row["time_s"], row) for row in comparable_passes(self._db, self._rig_id, time_s, self.end_s))
 
-    def _take(self, item: Row) -> None:
+    def _take(self, item: Compared) -> None:
         watch = self._watches[item["side"]]
         valid = (row for row in earlier_passes(self._db, item) if not watch.is_faulty_at(row["time_s"]))
-        response = logged_record(self._db, item["response_id"], Response) if item["response_id"] else None
-        watch.add(_jump(item, list(islice(valid, _EARLIER_PASSES)), response))
+        earlier = list(islice(valid, _EARLIER_PASSES))
+        watch.add(self._jump(item, earlier) if earlier else Jump(item["segment_id"], item["time_s"], None))
+
+    def _jump(self, row: Compared, earlier: list[Compared]) -> Jump:
+        """From the median of the earlier passes. Of two, the older counts: the newer may be the start of a fault."""
+        rows = [row, *earlier]
+        rows += [earlier[-1]] * (_EARLIER_PASSES - len(earlier))
+        levels_db = np.empty((len(rows), len(BIN_CENTRES) // 4 + 1))
+        decades = 0.0
+        if row["response_id"]:
+            levels_db[:, :-1] = self._through_response(rows)
+        else:
+            levels_db[:, :-1] = _thirds_db(np.array([_at_speed(each, row["speed"]) for each in rows]))
+            decades = sorted(abs(math.log10(each["speed"] / row["speed"])) for each in rows[1:])[_EARLIER_PASSES // 2]
+        levels_db[:, -1] = np.array([each["offset_ms2"] for each in rows], float) * JUMP_DB / _TURNED_MS2
+        jumps_db = levels_db[0] - np.sort(levels_db[1:], axis=0)[_EARLIER_PASSES // 2]
+        return Jump(row["segment_id"], row["time_s"], jumps_db, _DOUBT_DB_PER_DECADE * decades)
+
+    def _through_response(self, rows: list[Compared]) -> Array:
+        """The wheel stays in. With it taken out, a sensor that has lost gain would show no rail to compare."""
+        side = logged_record(self._db, rows[0]["response_id"], Response).sides[rows[0]["side"]]
+        known = self._levels.get(rows[0]["segment_id"], {})
+        levels = {row["id"]: known[row["id"]] if row["id"] in known else _with_noise_db(row, side) for row in rows}
+        self._levels[rows[0]["segment_id"]] = levels
+        bands_db, noise_db = np.array([levels[row["id"]] for row in rows]).swapaxes(0, 1)
+        is_noise = bands_db < noise_db + _OVER_NOISE_DB
+        is_noise[0] &= bands_db[0] > bands_db[-1]  # a fall into the noise is a jump, and a slower run's noise is none
+        return np.where(is_noise, np.nan, bands_db)
 
     def _state(self) -> _State:
         return _State(watches=self._watches)
@@ -77,34 +112,13 @@ def _differences(before: list[CarFault], now: list[CarFault]) -> list[tuple[floa
     return [(min(ends) if len(ends) > 1 else from_s, max(ends)) for (from_s, _), ends in ends_s.items()]
 
 
-def _jump(row: Row, earlier: list[Row], response: Response | None) -> Jump:
-    """From the median of the earlier passes. Of two, the older counts: the newer may be the start of a fault."""
-    if not earlier:
-        return Jump(row["segment_id"], row["time_s"], None)
-    rows = [row, *earlier, *[earlier[-1]] * (_EARLIER_PASSES - len(earlier))]
-    decades = 0.0
-    if response:
-        bands_db = _through_response(rows, response)
-    else:
-        bands_db = _thirds_db(np.array([_at_speed(each, row["speed"]) for each in rows]))
-        decades = sorted(abs(math.log10(each["speed"] / row["speed"])) for each in rows[1:])[_EARLIER_PASSES // 2]
-    offsets = np.array([each["offset_ms2"] for each in rows], float) * JUMP_DB / _TURNED_MS2
-    levels_db = np.column_stack([bands_db, offsets])
-    jumps_db = levels_db[0] - np.sort(levels_db[1:], axis=0)[_EARLIER_PASSES // 2]
-    return Jump(row["segment_id"], row["time_s"], jumps_db, _DOUBT_DB_PER_DECADE * decades)
+def _with_noise_db(row: Compared, side: SideResponse) -> Array:
+    """A pass's levels as roughness, and those that the sensor's noise alone would give."""
+    bins = np.array([from_blob(row["rail_spectrum"]), side.noise(row["speed"])])
+    return _thirds_db(bins / side.gain(row["speed"], row["speed_spread"]))
 
 
-def _through_response(rows: list[Row], response: Response) -> Array:
-    """The wheel stays in. With it taken out, a sensor that has lost gain would show no rail to compare."""
-    side = response.sides[rows[0]["side"]]
-    gains = np.array([side.gain(row["speed"], row["speed_spread"]) for row in rows])
-    bands_db = _thirds_db(np.array([from_blob(row["rail_spectrum"]) for row in rows]) / gains)
-    is_noise = bands_db < _thirds_db(np.array([side.noise(row["speed"]) for row in rows]) / gains) + _OVER_NOISE_DB
-    is_noise[0] &= bands_db[0] > bands_db[-1]  # a fall into the noise is a jump, and a slower run's noise is none
-    return np.where(is_noise, np.nan, bands_db)
-
-
-def _at_speed(row: Row, speed_mps: float) -> Array:
+def _at_speed(row: Compared, speed_mps: float) -> Array:
     """The car's resonances keep their frequency, and roughness grows about as the wavelength does."""
     bins = from_blob(row["rail_spectrum"])
     ratio = speed_mps / row["speed"]

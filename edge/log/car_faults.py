@@ -1,12 +1,15 @@
 """The periods in which a car was faulty, and the passes that its review compares to find them."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from railedge.edge import quality
-from railedge.edge.log.database import Database, Row
+from railedge.edge.log.database import Database
 from railedge.edge.log.marks import MARK_APPLIES
 from railedge.edge.log.stale import make_reviews_stale
 from railedge.edge.measurements.departures import CarFault
+
+Compared = Any  # a pass with its levels, by the names of their columns
 
 COMPARABLE = "faults = '' AND rail_spectrum NOT NULL"
 FAULT_OF_PASS = """(
@@ -16,7 +19,7 @@ FAULT_OF_PASS = """(
 )"""
 
 _LIKE_SPEEDS = 1.22  # with no response. It spans the speeds that one baseline serves
-_LEVELS = "time_s, ground_speed_mps AS speed, speed_spread, offset_ms2, rail_spectrum"
+_LEVELS = "id, time_s, ground_speed_mps AS speed, speed_spread, offset_ms2, rail_spectrum"
 _OF_RIG = f"""
 SELECT segment_id, rig_id, side, load, response_id, coalesce(origin, '') AS origin, {_LEVELS}
 FROM passes INDEXED BY passes_by_time LEFT JOIN roughness ON pass_id = id
@@ -44,13 +47,13 @@ WHERE reason = ? AND passes.rig_id = car_faults.rig_id AND passes.side = car_fau
 """
 
 
-def comparable_passes(db: Database, rig_id: str, after_s: float, until_s: float) -> Iterator[Row]:
-    return db.execute(_OF_RIG, (after_s, until_s, rig_id))
+def comparable_passes(db: Database, rig_id: str, after_s: float, until_s: float) -> Iterator[Compared]:
+    return db.dicts(_OF_RIG, (after_s, until_s, rig_id))
 
 
-def earlier_passes(db: Database, later: Row) -> Iterator[Row]:
+def earlier_passes(db: Database, later: Compared) -> Iterator[Compared]:
     """The like passes of its segment since the rail or the car was last changed on purpose, the latest first."""
-    return db.execute(_EARLIER, dict(later))
+    return db.execute(_EARLIER, later)
 
 
 def fault_at(db: Database, rig_id: str, side: str, time_s: float) -> str | None:

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,9 +50,14 @@ class Database(sqlite3.Connection):
     def values(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
         return [row[0] for row in self.execute(query, parameters)]
 
+    def dicts(self, query: str, parameters: Sequence[Any] = ()) -> Iterator[dict[str, Any]]:
+        """For wide rows, since a `Row` searches through its names for each cell."""
+        cursor = self.execute(query, parameters)
+        names = [name for name, *_ in cursor.description]
+        return (dict(zip(names, row, strict=True)) for row in cursor)
+
     def upsert(self, table: str, row: Mapping[str, Any]) -> int:
-        places = ", ".join("?" * len(row))
-        cursor = self.execute(f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({places})", tuple(row.values()))
+        cursor = self.execute(_upsert_statement(table, tuple(row)), tuple(row.values()))
         return cursor.lastrowid or 0
 
     def wait_for_lock(self, most_s: float) -> None:
@@ -89,6 +95,11 @@ class Database(sqlite3.Connection):
                     write(waiting.popleft())
             if waiting:
                 time.sleep(_BETWEEN_TURNS_S)
+
+
+@cache
+def _upsert_statement(table: str, columns: tuple[str, ...]) -> str:
+    return f"REPLACE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' for _ in columns)})"
 
 
 def connect(path: Path, *, read_only: bool = False) -> Database:

@@ -193,13 +193,13 @@ def read_passes(
     but_for_responses: Iterable[str] = (),
 ) -> Iterator[LoggedPass]:
     """In time order."""
-    for row in db.execute(_PASSES, (segment_id, after_s, until_s, " ".join(but_for_responses))):
+    for row in db.dicts(_PASSES, (segment_id, after_s, until_s, " ".join(but_for_responses))):
         source = Source(*(row[name] for name in Source._fields))
         order = (row["time_s"], row["car"], row["key"], row["first_sample"])
         yield LoggedPass(row["id"], _facts(db, row), source, order, row["rules_id"])
 
 
-def _facts(db: Database, row: Row) -> PassFacts:
+def _facts(db: Database, row: Mapping[str, Any]) -> PassFacts:
     measurement = roughness = None
     if shape := _shape_of(row, ""):
         spectra = (None if row[name] is None else from_blob(row[name]) for name in ("spectrum", "rail_spectrum"))
@@ -231,7 +231,7 @@ def _shape_columns(source: Measurement | Roughness, prefix: str) -> dict[str, An
     return {prefix + name: value for name, value in columns.items()}
 
 
-def _shape_of(row: Row, prefix: str) -> Shape | None:
+def _shape_of(row: Mapping[str, Any], prefix: str) -> Shape | None:
     features = row[prefix + "features"]
     if features is None:
         return None

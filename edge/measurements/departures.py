@@ -110,6 +110,8 @@ class DepartureWatch:
         if len({jump.segment_id for jump in self.latest}) < _AGREEING * self._window:
             return None
         jumps_db = np.array([jump.jumps_db for jump in self.latest])
+        if (np.abs(jumps_db) >= JUMP_DB).sum(axis=0).max() < _AGREEING * self._window / 2:
+            return None  # the usual case, found cheaply
         beyond_db = np.abs(jumps_db) - np.array([[jump.allowance_db] for jump in self.latest])
         counts = np.isfinite(jumps_db).sum(axis=0)
         is_known = counts >= self._window / 2
@@ -119,8 +121,6 @@ class DepartureWatch:
             return np.where(is_known & (np.abs(votes) >= _AGREEING * counts), np.sign(votes), 0)
 
         jumped = agreed_signs(JUMP_DB)
-        if not jumped.any():
-            return None
         moved = np.where(jumped, jumped, agreed_signs(_SLIGHT_DB))  # scatter votes only against the lower bar
         bands = jumped[:-1][is_known[:-1]]
         has_turned = bool(jumped[-1])

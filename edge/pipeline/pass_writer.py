@@ -4,6 +4,7 @@ The rows are derived first, with no lock held. Where that would take long, a row
 the queue.
 """
 
+import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -60,7 +61,7 @@ class Arrival:
 
 class PassWriter:
     def __init__(self, db: Database, config: Config, planner: Planner, run: RunLog) -> None:
-        self.commit_ms = 0.0
+        self.commit_began_ns = 0
         self._db = db
         self._config = config
         self._planner = planner
@@ -79,8 +80,7 @@ class PassWriter:
             for segment, own in _by_segment(arrivals).items():
                 self._store(segment, own, acquisition, replays.get(segment))
             self._run.save()
-            watch = Stopwatch()
-        self.commit_ms = watch.lap_ms()
+            self.commit_began_ns = time.monotonic_ns()
         return arrivals
 
     def _look_up(self, batch: PassBatch, acquisition: Acquisition) -> list[Arrival]:

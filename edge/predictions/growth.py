@@ -9,7 +9,7 @@ level is below its limit, the more evidence it takes to rule that out.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -54,6 +54,14 @@ def _curves(week: float) -> _Curves:
     return _Curves(rate, background, saturation, np.log(prior / prior.sum()), past_db.astype(np.float32))
 
 
+@lru_cache(maxsize=256)
+def _moments(week: float, ago: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """Each curve's mean over those steps, and two sums of squares. Bands and segments share their steps."""
+    past_db = _curves(week).past_db[list(ago)]
+    offsets_db = past_db.mean(axis=0)
+    return offsets_db, np.einsum("ij,ij->j", past_db, past_db), len(ago) * offsets_db**2
+
+
 def steps_to_limit(
     steps: Sequence[int], levels_db: Array, limit_db: float, bias_db: float, week: float = 1.0
 ) -> Array | None:
@@ -62,25 +70,27 @@ def steps_to_limit(
     `bias_db` is the standard error that all levels share, such as the calibration's. `week` is in steps.
     """
     ago = steps[-1] - np.array(steps)
-    seen_db = levels_db[ago < HISTORY_STEPS]
     ago = ago[ago < HISTORY_STEPS]
     count = len(ago)
     if count < _FEWEST_STEPS:
         return None
     curves = _curves(week)
-    mean_db = seen_db.mean()
-    past_db = curves.past_db[ago]
+    offsets_db, past_squares, offset_squares = _moments(week, tuple(ago.tolist()))
+    seen_db = levels_db[-count:]
+    mean_db = seen_db.sum() / count
     centred_db = (seen_db - mean_db).astype(np.float32)
-    offsets_db = past_db.mean(axis=0)
     flat = float(centred_db @ centred_db) + _SCATTER_STEPS * _SCATTER_DB**2
-    squares = flat - 2 * centred_db @ past_db + np.einsum("ij,ij->j", past_db, past_db) - count * offsets_db**2
+    squares = flat - 2 * centred_db @ curves.past_db[ago] + past_squares - offset_squares
     freedom = count - 1 + _SCATTER_STEPS
     log_weights = curves.log_prior - freedom / 2 * np.log(np.maximum(squares, 1e-3) / flat)
-    likely = np.flatnonzero(log_weights > log_weights.max() - 6)
-    weights = np.exp(log_weights[likely] - log_weights.max())
+    best = log_weights.max()
+    (likely,) = (log_weights > best - 6).nonzero()
+    weights = np.exp(log_weights[likely] - best)
     below_db = limit_db - (mean_db - offsets_db[likely])
-    needed = np.polyval(_EVIDENCE, max(0.0, float(below_db @ weights / weights.sum())))
-    if log_weights.max() + np.log(weights.sum()) < needed:
+    total = weights.sum()
+    margin_db = max(0.0, float(below_db @ weights / total))
+    needed = (_EVIDENCE[0] * margin_db + _EVIDENCE[1]) * margin_db + _EVIDENCE[2]
+    if best + np.log(total) < needed:
         return None
     error_db = np.sqrt(squares[likely].clip(0) / freedom / count + bias_db**2 + _MISFIT_DB**2)
     times = _steps_to_rise(below_db[:, None] + error_db[:, None] * _NORMAL, curves, likely).ravel()

@@ -68,9 +68,11 @@ class LevelHistory(BaseModel):
     def days_to_limit(self, time_s: float, limits: Mapping[str, float], step_s: float) -> Days | None:
         """To the first limit that will be reached. None where no level is shown to grow."""
         dates = []
+        used = self.series.keys() & {*limits, *_STEADYING}
+        cleaned_db = {name: _without_outliers(self.series[name].medians) for name in used}
         for name in limits.keys() & self.series.keys():
             series = self.series[name]
-            levels_db, shared_db = self._steadied(name)
+            levels_db, shared_db = self._steadied(name, cleaned_db)
             bias_db = math.hypot(shared_db, 0.0 if name == _CHI else _CALIBRATION_DB)
             # A test rig's steps of seconds say nothing of weeks, so it is timed by them alone.
             week = 7 * DAY_S / step_s if step_s >= 3600 else 1.0
@@ -82,7 +84,7 @@ class LevelHistory(BaseModel):
         low, median, high = np.min(dates, axis=0).tolist()
         return low, median, high
 
-    def _steadied(self, name: str) -> tuple[Array, float]:
+    def _steadied(self, name: str, cleaned_db: Mapping[str, Array]) -> tuple[Array, float]:
         """A level less the scatter that it shares with the steadiest other band, and the error left in its mean.
 
         Load and temperature move every band of a run alike. How far they do is learned from the bends of
@@ -90,13 +92,13 @@ class LevelHistory(BaseModel):
         """
         own = self.series[name]
         band = name.partition(" ")[2]
-        levels_db = _without_outliers(own.medians)
+        levels_db = cleaned_db[name]
         count = len(own.medians)
-        others = (self.series.get(other) for other in _STEADYING if band and other != f"rms {band}")
-        alike = [other for other in others if other and (other.origin_s, other.steps) == (own.origin_s, own.steps)]
+        others = (other for other in _STEADYING if band and other != f"rms {band}" and other in self.series)
+        alike = [other for other in others if self.series[other].has_steps_of(own)]
         if not alike or count < _FEWEST_TO_STEADY:
             return levels_db, 0.0
-        steadiest_db = min((_without_outliers(other.medians) for other in alike), key=_deviation)
+        steadiest_db = min((cleaned_db[other] for other in alike), key=_deviation)
         # If that band may be growing too, taking it out would take out the growth.
         at = np.array(own.steps) - sum(own.steps) / len(own.steps)
         drift, growth = (at @ each / (at @ at) for each in (steadiest_db, levels_db))

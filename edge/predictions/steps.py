@@ -41,6 +41,9 @@ class StepSeries(BaseModel):
         self.smoothed[-1] = level
         return level
 
+    def has_steps_of(self, other: "StepSeries") -> bool:
+        return self.origin_s == other.origin_s and self.steps == other.steps
+
     def window(self, length: int) -> Array:
         """The latest steps. Missed ones are interpolated, and a young series repeats its first."""
         wanted = np.arange(self.steps[-1] - length + 1, self.steps[-1] + 1)

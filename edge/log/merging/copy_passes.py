@@ -1,7 +1,8 @@
 """Bringing a log's passes into the office. Of each pass the later version stands, whichever arrives first."""
 
+import json
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -14,19 +15,20 @@ from railedge.edge.log.rules import logged_record
 from railedge.edge.log.waveforms import ExpendableWaveforms
 from railedge.edge.predictions.context import Rules
 
-_PASSES_PER_COMMIT = 300
+_PASSES_PER_COMMIT = 600
 _DIGEST = "SELECT count(*), sum(version % 4294967291) FROM passes WHERE acquisition_id = ?"
 _VERSIONS = "SELECT first_sample, rail, version, id FROM passes WHERE acquisition_id = ?"
 _REMOVED = "SELECT first_sample, rail, version FROM removed_passes WHERE acquisition_id = ?"
-_PASS = "SELECT passes.*, rules_id FROM passes JOIN derived ON pass_id = id WHERE id = ?"
+_CHOSEN = "IN (SELECT value FROM json_each(?))"
+_PASSES = f"SELECT passes.*, rules_id FROM passes JOIN derived ON pass_id = id WHERE id {_CHOSEN} ORDER BY id"
 _UNUSED_COLUMNS = ("car_change", "car_changed_under", "was_flagged")  # of a log that began in format 1
 
 
 class _SourcePass(NamedTuple):
     id: int
     row: dict[str, Any]
-    roughness: Row | None
-    timing: Row | None
+    roughness: dict[str, Any] | None
+    timing: dict[str, Any] | None
 
 
 class PassCopier:
@@ -41,8 +43,10 @@ class PassCopier:
         self._is_simulated = is_simulated
         self._run_ids: dict[int, int] = {}
         self._office_segment_id = cache(lambda source_id: enter_segment(office, read_segment(source, source_id)))
+        self._enter_rig = cache(partial(_enter_rig, office))
 
     def copy_all(self, show_progress: Callable[[float], None]) -> None:
+        self._office.execute("PRAGMA wal_autocheckpoint = 8000")  # the short commits write the same pages many times
         copy_records(self._source, self._office)
         self._run_ids = copy_runs(self._source, self._office)
         known = {(row["own_name"], row["key"]): row["id"] for row in self._office.execute("SELECT * FROM acquisitions")}
@@ -60,7 +64,7 @@ class PassCopier:
         is_simulated = self._source.value("SELECT simulated FROM passes WHERE acquisition_id = ?", (theirs["id"],))
         if is_simulated not in (None, self._is_simulated):
             return
-        with office.transaction():
+        with office.transaction(flush=False):
             query = "SELECT * FROM acquisitions WHERE key = ? AND own_name = ?"
             ours = office.execute(query, (theirs["key"], name)).fetchone()
             entry = dict(theirs, id=None, car=name, own_name=name)
@@ -70,8 +74,8 @@ class PassCopier:
         better_dated = theirs["dated_by"] - (ours or theirs)["dated_by"]
         updated_before = self.counts["updated"]
         for start in range(0, len(wanted), _PASSES_PER_COMMIT):
-            batch = [self._read(pass_id) for pass_id in wanted[start : start + _PASSES_PER_COMMIT]]
-            with office.transaction():
+            batch = list(self._read(wanted[start : start + _PASSES_PER_COMMIT]))
+            with office.transaction(flush=False):  # the source outlasts a power cut
                 note_changes(office, [row for each in batch for row in self._copy_pass(each, own_id, better_dated)])
                 is_last = batch[-1].id == wanted[-1]
                 if is_last and (better_dated > 0 or (better_dated == 0 and self.counts["updated"] > updated_before)):
@@ -97,17 +101,24 @@ class PassCopier:
             self._office.value(f"SELECT 1 FROM removed_passes WHERE {AT_KEY} AND version >= ?", (*key, version))
         )
 
-    def _read(self, pass_id: int) -> _SourcePass:
-        row = dict(self._source.execute(_PASS, (pass_id,)).fetchone())
-        for column in _UNUSED_COLUMNS:
-            row.pop(column, None)
-        rules_id = row.pop("rules_id")
-        if row["origin"] is None:
-            # The review holds a pass against those of its rig, so two cars of one name must not share that.
-            row |= {"origin": self._source_id, "own_rules_id": rules_id, "rig_id": f"{row['rig_id']}@{self._source_id}"}
-        roughness = self._source.execute("SELECT * FROM roughness WHERE pass_id = ?", (pass_id,)).fetchone()
-        timing = self._source.execute("SELECT * FROM timings WHERE pass_id = ?", (pass_id,)).fetchone()
-        return _SourcePass(pass_id, row, roughness, timing)
+    def _read(self, pass_ids: list[int]) -> Iterator[_SourcePass]:
+        chosen = [json.dumps(pass_ids)]
+        roughness, timings = (
+            {
+                row["pass_id"]: row
+                for row in self._source.dicts(f"SELECT * FROM {table} WHERE pass_id {_CHOSEN}", chosen)
+            }
+            for table in ("roughness", "timings")
+        )
+        for row in self._source.dicts(_PASSES, chosen):
+            for column in _UNUSED_COLUMNS:
+                row.pop(column, None)
+            rules_id = row.pop("rules_id")
+            if row["origin"] is None:
+                # The review holds a pass against those of its rig, so two cars of one name must not share that.
+                rig_id = f"{row['rig_id']}@{self._source_id}"
+                row |= {"origin": self._source_id, "own_rules_id": rules_id, "rig_id": rig_id}
+            yield _SourcePass(row["id"], row, roughness.get(row["id"]), timings.get(row["id"]))
 
     def _copy_pass(self, theirs: _SourcePass, acquisition_id: int, better_dated: int) -> list[dict[str, Any]]:
         """Gives the pass as it was and as it now is, if it has changed."""
@@ -122,10 +133,7 @@ class PassCopier:
             "acquisition_id": acquisition_id,
             "segment_id": segment_id,
         }
-        office.execute(
-            "INSERT OR IGNORE INTO records SELECT ?, json FROM records WHERE id = ?",
-            (new["rig_id"], new["rig_id"].partition("@")[0]),
-        )
+        self._enter_rig(new["rig_id"])
         pass_id = office.upsert("passes", new)
         self.counts["updated" if old else "new"] += 1
         for table in ("roughness", "timings") if old else ():
@@ -145,6 +153,12 @@ class PassCopier:
         if new["features"]:
             office.execute("REPLACE INTO due_waveforms VALUES (?, ?, ?)", (pass_id, self._source_id, theirs.id))
         return [dict(old), new] if old else [new]
+
+
+def _enter_rig(office: Database, rig_id: str) -> None:
+    """As a copy of the car's own record."""
+    query = "INSERT OR IGNORE INTO records SELECT ?, json FROM records WHERE id = ?"
+    office.execute(query, (rig_id, rig_id.partition("@")[0]))
 
 
 def _outranks(new: dict[str, Any], old: Row, better_dated: int) -> bool:

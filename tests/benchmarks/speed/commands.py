@@ -67,7 +67,7 @@ def writers(top):
         span = ("--from-m", 0, "--to-m", 200 * length_km)
         for command in (
             ("simulate", "--out", "line", "--length-m", 2000 * length_km, "--runs", 1, "--healthy-m", 20_000),
-            ("calibrate", "baseline", "line/run-000.rail"),
+            ("calibrate", "baseline", "line/run-000.rail", "--log", "none.db"),
             ("analyze", "line/run-000.rail", "--log", "new.db"),
             ("mark", "ground", *span, "--time", "2026-06-03"),
             ("recompute",),

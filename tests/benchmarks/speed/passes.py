@@ -19,7 +19,6 @@ from railedge.edge.predictions.context import DerivationContext
 from railedge.edge.predictions.history import History
 from railedge.edge.runtimes.networks import Networks
 from support.big_log import make_big_log
-from support.service import query
 from support.workspace import Workspace
 
 _NEAREST = (
@@ -141,7 +140,8 @@ def long_history(top):
     shutil.copy(top / "big/railedge.db", work / "long.db")
     runs = sorted(work.folder.glob("run-*.rail"))
     work.run("analyze", *runs[:900], "--log", "long.db")
-    assert query(work, "SELECT count(*) FROM passes WHERE segment_id = 1", "long.db") == [(1000,)]
+    with closing(sqlite3.connect(work / "long.db")) as db:  # which leaves no journal, or the daemon would check the log
+        assert db.execute("SELECT count(*) FROM passes WHERE segment_id = 1").fetchone() == (1000,)
     later = b"".join(path.read_bytes() for path in runs[900:])
     found = {}
     for log in ("long.db", "empty.db"):
