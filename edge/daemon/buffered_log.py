@@ -26,7 +26,6 @@ _PASS_BYTES = 3000  # without its waveform
 _RETRY_S = 1.0
 _TURN_S = 0.1
 _PATIENCE_AT_STOP_S = 15.0
-_CATCH_UP_AT_STOP_S = 5.0
 _USERS_MISTAKES = (errno.ENOENT, errno.EACCES, errno.ENOTDIR)
 
 
@@ -97,16 +96,14 @@ class BufferedLog:
                 self.close()
                 self._report("log_replaced", f"{self._path} was moved or deleted while in use. It is opened anew.")
 
-    def finish(self) -> None:
-        """Stores all that it can. It gives up only on a log that keeps failing."""
+    def store_all(self) -> None:
+        """It gives up only on a log that keeps failing."""
         give_up_s = time.monotonic() + _PATIENCE_AT_STOP_S
         while self._entries and not (self.is_failing and time.monotonic() > give_up_s):
             self._opener.wait()
             time.sleep(max(0.0, self._retry_s - time.monotonic()))
             self.flush()
         self._opener.wait()
-        self.use(lambda writer: writer.finish(_CATCH_UP_AT_STOP_S))
-        self.flush()
 
     def close(self) -> None:
         self._close_writer()

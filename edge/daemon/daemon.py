@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from railedge.edge.runtimes.networks import Backend, Networks
 
 _BEAT_S = 0.5
+_CATCH_UP_AT_STOP_S = 5.0
 _FASTEST_KMH = 600.0
 
 
@@ -92,12 +93,13 @@ class Daemon:
             self._pipeline.end_stream()
             self._refresh_status()
         finally:
-            self._log.finish()
+            self._log.store_all()
         if lost := self._log.passes_waiting:
             raise RailedgeError(
                 f"the log could not be written to the end, and {lost:,} passes are lost. Check the disk. "
                 "`railedge analyze` of the raw captures gives back those that were captured."
             )
+        self._log.use(lambda writer: writer.finish(_CATCH_UP_AT_STOP_S))
 
     def close(self) -> None:
         self._captures.close()

@@ -42,7 +42,7 @@ def enter_acquisition(db: Database, car: str, origin: Origin) -> list[tuple[int,
     if start_s is None:
         return []
     entry = {"car": car, "key": origin.key, "start_s": start_s, "dated_by": origin.dated_by.value}
-    db.upsert("acquisitions", entry | {"id": row["id"] if row else None})
+    db.insert_or_update("acquisitions", entry | {"id": row["id"] if row else None})
     if row is None or (start_s == row["start_s"] and row["dated_by"]):
         return []
     return _move_passes(db, row["id"], start_s - row["start_s"])

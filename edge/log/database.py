@@ -60,6 +60,14 @@ class Database(sqlite3.Connection):
         cursor = self.execute(_upsert_statement(table, tuple(row)), tuple(row.values()))
         return cursor.lastrowid or 0
 
+    def insert_or_update(self, table: str, row: Mapping[str, Any]) -> int:
+        """By its `id`, which is None for a new row. `upsert` would check the foreign key of each row that names it."""
+        if row["id"] is None:
+            return self.upsert(table, row)
+        changes = ", ".join(f"{name} = :{name}" for name in row if name != "id")
+        self.execute(f"UPDATE {table} SET {changes} WHERE id = :id", row)
+        return int(row["id"])
+
     def wait_for_lock(self, most_s: float) -> None:
         self.execute(f"PRAGMA busy_timeout = {1000 * most_s:.0f}")
 

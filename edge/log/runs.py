@@ -91,7 +91,7 @@ class RunLog:
         if not ended and status == self._saved_status and beat_s - self._saved_s < _SAVE_AT_LEAST_EVERY_S:
             return  # an idle daemon should not wear out the flash
         row = {"id": self._id, "is_live": self.is_live, "updated_s": self._now_s(), "beat_s": beat_s, "ended": ended}
-        self._id = self._db.upsert("runs", row | {"status": status})
+        self._id = self._db.insert_or_update("runs", row | {"status": status})
         self._saved_status = status
         self._saved_s = beat_s
 

@@ -19,7 +19,8 @@ ALWAYS = -math.inf
 
 _OWN = "task = :task AND subject = :subject"
 _GROUPED = """
-SELECT task, subject, min(since_s), max(since_s), max(id) FROM stale WHERE {} GROUP BY task, subject LIMIT 1
+SELECT task, subject, min(since_s), max(since_s), max(id) FROM stale WHERE {}
+GROUP BY task, subject ORDER BY task, subject LIMIT 1
 """
 
 

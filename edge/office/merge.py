@@ -15,7 +15,7 @@ from railedge.edge.log.marks import MarkKey, MarkState, read_marks, take_marks
 from railedge.edge.log.merging.cars import has_measured, lines_cut_differently, name_cars, simulated_flags
 from railedge.edge.log.merging.copy_passes import PassCopier
 from railedge.edge.log.merging.copy_runs import copy_waveforms
-from railedge.edge.log.ownership import as_worker
+from railedge.edge.log.ownership import as_worker, has_worker
 from railedge.edge.log.rules import OfficeSettings, has_other_algorithms, office_settings, put_office_settings
 from railedge.edge.log.stale import Task, count_stale
 from railedge.edge.log.waveforms import ExpendableWaveforms, waveform_path
@@ -68,8 +68,8 @@ def _send_marks(path: Path, marks: dict[MarkKey, MarkState]) -> None:
         with closing(LOG.open_as_it_is(path)) as db:
             if count := take_marks(db, marks):
                 logger.info(f"{path}: {count:,} marks sent to it, or undone.")
-            # New algorithms are for the car's own release to apply.
-            if db.format_version == LOG.version and not has_other_algorithms(db):
+            # An earlier release, or a daemon that is running, does the work itself.
+            if db.format_version == LOG.version and not has_other_algorithms(db) and not has_worker(path):
                 catch_up(db)
     except AccessError as error:
         logger.warning(f"{path} could not take the office's marks ({error}). Merge it again.")

@@ -73,9 +73,11 @@ def load_installation(config_path: Path, bundle_path: Path | None) -> Installati
 
 
 def with_present_rules(installation: Installation) -> Installation:
-    """With the limits and the calibration that its files now have. All else in the config stays as it was read."""
+    """With the limits, the steps and the calibration that its files now have. All else stays as it was read."""
     site = installation.site
-    config = site.config.model_copy(update={"limits": load_config(site.config_path).limits})
+    present = load_config(site.config_path)
+    track = site.config.track.model_copy(update={"step_days": present.track.step_days})
+    config = site.config.model_copy(update={"limits": present.limits, "track": track})
     return _checked(replace(site, config=config, calibration=load_calibration(site.config_path)), installation.bundle)
 
 

@@ -37,7 +37,9 @@ def copy_runs(source: Database, office: Database) -> dict[int, int]:
         if old and run["updated_s"] <= old["updated_s"]:
             run_ids[run["id"]] = old["id"]
             return
-        run_id = run_ids[run["id"]] = office.upsert("runs", dict(run, id=old and old["id"], origin=origin, ended=1))
+        run_id = run_ids[run["id"]] = office.insert_or_update(
+            "runs", dict(run, id=old and old["id"], origin=origin, ended=1)
+        )
         office.execute("DELETE FROM events WHERE run_id = ?", (run_id,))
         events = source.execute("SELECT time_s, kind, message FROM events WHERE run_id = ? ORDER BY id", (run["id"],))
         office.executemany(f"INSERT INTO events (run_id, time_s, kind, message) VALUES ({run_id}, ?, ?, ?)", events)
