@@ -356,3 +356,18 @@ def test_no_history_is_derived_under_the_write_lock(car, monkeypatch):
     car.do("analyze", "calibration-60.csv", "--time", "2028-01-01")
     car.do("recompute")
     assert len(free) > len(car.rows())
+
+
+@pytest.mark.parametrize("command", [("recompute",), ("analyze", "calibration-60.csv", "--time", "2028-01-01")])
+def test_rows_that_a_mark_overtakes_before_they_are_stored_are_derived_again(car, tmp_path, monkeypatch, command):
+    work = Replay.work
+
+    def work_and_be_overtaken(*given):
+        work(*given)
+        monkeypatch.setattr(Replay, "work", work)
+        car.do("mark", "ground", "--from-m", 0, "--to-m", 200, "--time", date_of(RUNS - 2, 10))
+
+    monkeypatch.setattr(Replay, "work", work_and_be_overtaken)
+    car.do(*command)
+    assert car.ask("SELECT * FROM marks")
+    assert car.rows() == rebuilt(car, tmp_path / "rebuilt")
