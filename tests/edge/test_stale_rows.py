@@ -172,13 +172,15 @@ def test_passes_marks_limits_and_merges_in_any_order_with_kills_end_in_the_rows_
         car.do(*analysis(rng.randrange(RUNS), days_later))
     office.merge(cars[0])
     kills = 0
-    for _ in range(36):
+    for turn in range(36):
         site = rng.choice([*cars, office])
         command = random_command(rng, site, cars)
         if rng.random() < 0.5:
             kills += site.do_until_killed(int(10 ** rng.uniform(1.5, 3.5)), *command)
         else:
             site.do(*command)
+            if command[0] == "merge" or rng.random() < 0.3:  # a later command could hide a wrong row
+                assert site.rows() == rebuilt(site, tmp_path / f"turn{turn}")
     assert kills
     for number, site in enumerate([*cars, office]):
         api.marks(site.log)
