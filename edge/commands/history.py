@@ -43,7 +43,7 @@ def mark(
     if not log.exists() and not undo:
         line = line or load_config(config).track.line
         logger.info(f"There is no log at {log}, so a new one is begun.")
-    with closing(LOG.open_to_write(existing_log(log) if undo else log)) as db:
+    with closing(LOG.open_as_it_is(existing_log(log) if undo else log)) as db:
         line = line or _default_line(db, config)
         rails = RAILS if rail == "both" else (rail,)
         keys = [MarkKey(line, each, min(from_m, to_m), max(from_m, to_m), time_s, kind) for each in rails]
@@ -84,14 +84,18 @@ def recompute(
     from railedge.firmware_bridge.common.times import parse_time
 
     since_s = None if since is None else parse_time(since)
-    with closing(LOG.open_to_write(existing_log(log))) as db:
+    with closing(LOG.open_as_it_is(existing_log(log))) as db:
         if not office_settings(db):
             rules = load_installation(config, None).rules
+            LOG.upgrade(db)
             apply_rules(db, dict.fromkeys(rules_by_line(db), rules), since_s)
         elif since is not None:
             raise RailedgeError("--since is about one car. Give it on that car's own log, and merge again.")
-        elif office_config := load_office_config(config):
-            put_office_settings(db, office_config.settings)
+        else:
+            office_config = load_office_config(config)
+            LOG.upgrade(db)
+            if office_config:
+                put_office_settings(db, office_config.settings)
         make_everything_stale(db)
         segments = count_stale(db, Task.HISTORY)
         catch_up(db)

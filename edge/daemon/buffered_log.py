@@ -26,6 +26,7 @@ _PASS_BYTES = 3000  # without its waveform
 _RETRY_S = 1.0
 _TURN_S = 0.1
 _PATIENCE_AT_STOP_S = 15.0
+_REMEDY = "Check the disk, and that no other program holds the log."
 _USERS_MISTAKES = (errno.ENOENT, errno.EACCES, errno.ENOTDIR)
 
 
@@ -134,7 +135,7 @@ class BufferedLog:
         if not self.is_failing:
             self.is_failing = True
             cause = str(getattr(error, "strerror", None) or error).rstrip(".")
-            self._report("log_failed", f"The log cannot be written: {cause}. Passes wait in memory. Check the disk.")
+            self._report("log_failed", f"The log cannot be written: {cause}. Passes wait in memory. {_REMEDY}")
 
     def _close_writer(self) -> None:
         writer, self._writer = self._writer, None

@@ -96,7 +96,7 @@ class Daemon:
             self._log.store_all()
         if lost := self._log.passes_waiting:
             raise RailedgeError(
-                f"the log could not be written to the end, and {lost:,} passes are lost. Check the disk. "
+                f"the log could not be written to the end, and {lost:,} passes are lost. "
                 "`railedge analyze` of the raw captures gives back those that were captured."
             )
         self._log.use(lambda writer: writer.finish(_CATCH_UP_AT_STOP_S))

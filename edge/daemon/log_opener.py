@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from pathlib import Path
 
 from railedge.edge.log.damage import find_damage, is_damage, is_quick_to_check, set_aside
 from railedge.edge.log.database import is_database, journal_path
 from railedge.edge.log.formats import LOG, UpgradeFailure
 from railedge.edge.log.ownership import claim_log, lock_path
+from railedge.edge.log.rules import office_settings
 from railedge.edge.log.waveforms import waveform_path
 from railedge.firmware_bridge.common.messages import RailedgeError
 
@@ -71,7 +73,9 @@ class LogOpener:
         if self.damage or not is_database(self._path):
             return
         try:
-            LOG.open_to_write(self._path, is_daemon=True).close()
+            with closing(LOG.open_as_it_is(self._path)) as db:
+                if not office_settings(db):  # which the daemon is about to refuse
+                    LOG.upgrade(db, is_daemon=True)
         except UpgradeFailure as failure:
             self.damage = find_damage(self._path) if is_damage(failure.__cause__) else None
             if not self.damage:

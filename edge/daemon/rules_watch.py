@@ -34,6 +34,8 @@ class RulesWatch:
         return self._installation
 
     def _take(self, installation: Installation) -> None:
+        if self._installation.rules.calibration_id and not installation.rules.calibration_id:
+            raise RailedgeError("calibration.json is gone. Put it back, or restart the daemon to measure without it.")
         self.problems = []
         if installation.rules.id != self._installation.rules.id:
             self._installation = installation

@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from railedge.edge.config import DAY_S
 from railedge.edge.history.catch_up import catch_up
 from railedge.edge.log.database import Database
-from railedge.edge.log.marks import MarkKey, count_passes_within, enter_marks
+from railedge.edge.log.formats import LOG
+from railedge.edge.log.marks import MarkKey, count_passes_within, enter_marks, those_in_force
 from railedge.edge.log.selection import lines_in
-from railedge.firmware_bridge.common.messages import logger
+from railedge.firmware_bridge.common.messages import RailedgeError, logger
 
 
 def record_marks(db: Database, keys: Sequence[MarkKey], *, note: str | None = None, undo: bool = False) -> None:
     """One mark, with a key for each of its rails."""
+    if undo and not (keys := those_in_force(db, keys)):
+        raise RailedgeError("the log has no such mark. Give the same kind, line, chainages and time as it has.")
+    LOG.upgrade(db)
     touched = enter_marks(db, keys, note=note, undo=undo)
     action = "Removed" if undo else "Recorded"
     logger.info(f"{action} the mark, which touches {touched} measured segments of line {keys[0].line!r}.")

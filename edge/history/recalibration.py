@@ -28,10 +28,17 @@ from railedge.edge.log.waveforms import ExpendableWaveforms
 from railedge.edge.measurements.pass_facts import PassFacts, reassess
 from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.predictions.context import Rules
+from railedge.firmware_bridge.common.messages import logger
 
 
 def apply_rules(db: Database, by_line: Mapping[str, Rules], same_car_since_s: float | None = None) -> None:
     """Queues the work that they cause. `same_car_since_s` is since when the car has been as these rules describe it."""
+    for line, (before, _) in rules_by_line(db).items():
+        now = by_line.get(line, before)
+        if now.limits != before.limits:
+            logger.warning(f"Line {line!r} had {before.limits}, and now has {now.limits}.")
+        if before.calibration_id and not now.calibration_id:
+            logger.warning(f"Line {line!r} had a calibration, and now has none: this config has no calibration.json.")
     ends_s = list(first_changes_s(db).items())
     if same_car_since_s is not None:
         ends_s += [(response_id, same_car_since_s) for response_id in used_responses(db)]

@@ -31,6 +31,7 @@ from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.settings import RAILS
 
 _EARLIER_PASSES = 3
+_LEVELS = len(BIN_CENTRES) // 4 + 1  # the thirds of an octave, and the gravity offset
 _DOUBT_DB_PER_DECADE = 20.0
 _OVER_NOISE_DB = 3.0
 _TURNED_MS2 = 2.0  # 37° from upright, which costs 2 dB. A sensor's own offset drifts with the weather
@@ -67,13 +68,18 @@ class Review(Job[Compared]):
         watch = self._watches[item["side"]]
         valid = (row for row in earlier_passes(self._db, item) if not watch.is_faulty_at(row["time_s"]))
         earlier = list(islice(valid, _EARLIER_PASSES))
-        watch.add(self._jump(item, earlier) if earlier else Jump(item["segment_id"], item["time_s"], None))
+        if not earlier:
+            watch.add(Jump(item["segment_id"], item["time_s"], None))
+        elif item["is_cleared"]:  # by its car, which may have been told of a change that this office never heard of
+            watch.add(Jump(item["segment_id"], item["time_s"], np.zeros(_LEVELS)))
+        else:
+            watch.add(self._jump(item, earlier))
 
     def _jump(self, row: Compared, earlier: list[Compared]) -> Jump:
         """From the median of the earlier passes. Of two, the older counts: the newer may be the start of a fault."""
         rows = [row, *earlier]
         rows += [earlier[-1]] * (_EARLIER_PASSES - len(earlier))
-        levels_db = np.empty((len(rows), len(BIN_CENTRES) // 4 + 1))
+        levels_db = np.empty((len(rows), _LEVELS))
         decades = 0.0
         if row["response_id"]:
             levels_db[:, :-1] = self._through_response(rows)

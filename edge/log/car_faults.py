@@ -21,7 +21,8 @@ FAULT_OF_PASS = """(
 _LIKE_SPEEDS = 1.22  # with no response. It spans the speeds that one baseline serves
 _LEVELS = "id, time_s, ground_speed_mps AS speed, speed_spread, offset_ms2, rail_spectrum"
 _OF_RIG = f"""
-SELECT segment_id, rig_id, side, load, response_id, coalesce(origin, '') AS origin, {_LEVELS}
+SELECT segment_id, rig_id, side, load, response_id, coalesce(origin, '') AS origin, {_LEVELS},
+    was_flagged IS 0 AND NOT EXISTS (SELECT 1 FROM refits WHERE refits.origin = passes.origin) AS is_cleared
 FROM passes INDEXED BY passes_by_time LEFT JOIN roughness ON pass_id = id
 WHERE time_s > ? AND time_s <= ? AND rig_id = ? AND {COMPARABLE} ORDER BY time_s
 """
@@ -87,5 +88,5 @@ def first_changes_s(db: Database) -> dict[str, float]:
 
 
 def add_refit(db: Database, time_s: float, origin: str = "") -> None:
-    if db.execute("INSERT OR IGNORE INTO refits VALUES (?, ?)", (origin, time_s)).rowcount:
+    if db.execute("INSERT OR IGNORE INTO refits VALUES (?, ?)", (origin, time_s)).rowcount and time_s > 0:
         make_reviews_stale(db, time_s)

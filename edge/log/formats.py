@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from railedge.edge.log.damage import refuse_damaged
 from railedge.edge.log.database import AccessError, Database, DatabaseError, connect, temporary_copy
 from railedge.edge.log.ownership import has_daemon
 from railedge.edge.stored import refuse_newer
@@ -40,20 +41,29 @@ class Format:
             except AccessError:  # the disk, which the daemon waits for
                 raise
             except DatabaseError as error:
-                raise RailedgeError(f"cannot use {path} as a railedge {self.name}: {error}. Check the path.") from error
+                raise RailedgeError(
+                    f"cannot use {path} as a railedge {self.name}: {error}. Check the path, or restore a copy."
+                ) from error
             refuse_newer(str(path), db.format_version, self.version)
             db.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")  # a long reader lets it grow
             on_failure.pop_all()
         return db
 
-    def open_to_write(self, path: Path, *, is_daemon: bool = False) -> Database:
+    def upgrade(self, db: Database, *, is_daemon: bool = False) -> None:
+        """It cannot be undone, so a command checks its input first. The daemon looks for damage itself."""
+        if db.format_version == self.version:
+            return
+        if not is_daemon:
+            if has_daemon(db.path):
+                raise RailedgeError(f"a daemon is writing {db.path} in an earlier format. Restart the daemon first.")
+            refuse_damaged(db.path)
+        logger.info(f"Upgrading {db.path} from format {db.format_version} to {self.version}.")
+        self._migrate(db, "Check that its disk has room and can be written.")
+
+    def open_to_write(self, path: Path) -> Database:
         with ExitStack() as on_failure:
             db = on_failure.enter_context(closing(self.open_as_it_is(path)))
-            if db.format_version < self.version:
-                if has_daemon(path) and not is_daemon:
-                    raise RailedgeError(f"a daemon is writing {path} in an earlier format. Restart the daemon first.")
-                logger.info(f"Upgrading {path} from format {db.format_version} to {self.version}.")
-                self._upgrade(db, "Check that its disk has room and can be written.")
+            self.upgrade(db)
             on_failure.pop_all()
         return db
 
@@ -68,7 +78,7 @@ class Format:
                 copy = temporary_copy(db)
             except AccessError as error:
                 raise UpgradeFailure(f"cannot copy {path}: {error}. {remedy}") from error
-        self._upgrade(copy, remedy)
+        self._migrate(copy, remedy)
         return copy
 
     def _create(self, db: Database) -> None:
@@ -79,7 +89,7 @@ class Format:
                 db.execute(f"PRAGMA application_id = {self.application_id}")
                 db.execute(f"PRAGMA user_version = {self.version}")
 
-    def _upgrade(self, db: Database, remedy: str) -> None:
+    def _migrate(self, db: Database, remedy: str) -> None:
         db.execute("PRAGMA foreign_keys = OFF")  # a script may have to make a table anew
         try:
             with db.transaction():

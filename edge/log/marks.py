@@ -7,7 +7,6 @@ from railedge.edge.log.database import Database, next_version
 from railedge.edge.log.stale import Task, make_reviews_stale, make_stale
 from railedge.edge.measurements.pass_facts import Mark
 from railedge.edge.passes.rail_pass import Segment
-from railedge.firmware_bridge.common.messages import RailedgeError
 
 # A failure is a spot. Grinding renews a segment only if it covers at least half of it.
 MARK_APPLIES = """
@@ -69,12 +68,14 @@ def _state_of(db: Database, key: MarkKey) -> MarkState:
     return read_marks(db, key).get(key, MarkState())
 
 
+def those_in_force(db: Database, keys: Sequence[MarkKey]) -> list[MarkKey]:
+    return [key for key in keys if _state_of(db, key).in_force]
+
+
 def enter_marks(db: Database, keys: Sequence[MarkKey], *, note: str | None = None, undo: bool = False) -> int:
     """Returns how many segments they touch."""
     touched = 0
     with db.transaction():
-        if undo and not (keys := [key for key in keys if _state_of(db, key).in_force]):
-            raise RailedgeError("the log has no such mark. Give the same kind, line, chainages and time as it has.")
         for key in keys:
             was = _state_of(db, key)
             state = was._replace(version=next_version(was.version), in_force=not undo)

@@ -73,6 +73,7 @@ CREATE TABLE passes (
     version INTEGER NOT NULL DEFAULT 0,  -- grows with each change that the car makes: see database.py
     origin TEXT,  -- in an office: the log that measured it
     own_rules_id TEXT REFERENCES records,  -- in an office: the rules that it had in that log
+    was_flagged INTEGER,  -- only from an office of format 1, which kept the car's own verdict and not its refits
     UNIQUE (acquisition_id, first_sample, rail)
 );
 CREATE INDEX passes_by_version ON passes (acquisition_id, version, first_sample, rail, origin);
@@ -89,6 +90,7 @@ CREATE TABLE removed_passes (
 ) WITHOUT ROWID;
 
 -- When `recompute --since` said that the car became what it is. No pass is held against one from before.
+-- An office also has time 0 for each car whose refits it knows.
 CREATE TABLE refits (
     origin TEXT NOT NULL,  -- in an office, the car's log. Otherwise ''
     time_s REAL NOT NULL,

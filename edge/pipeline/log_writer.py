@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from railedge.edge import quality
 from railedge.edge.history.catch_up import Worker
-from railedge.edge.history.recalibration import apply_new_rules
+from railedge.edge.history.recalibration import apply_calibration, apply_new_rules
 from railedge.edge.log import acquisitions
 from railedge.edge.log.acquisitions import Origin
 from railedge.edge.log.car_faults import has_fault_since
@@ -57,9 +57,10 @@ class LogWriter:
         self._review_due_s = 0.0
         self._first_samples: dict[int, int] = {}  # of the passes found in a recording, by id
         with ExitStack() as stack:
-            db = self._db = stack.enter_context(closing(LOG.open_to_write(log_path)))
+            db = self._db = stack.enter_context(closing(LOG.open_as_it_is(log_path)))
             if office_settings(db):
                 raise RailedgeError("`run` and `analyze` cannot write to an office log. Give the car's own --log.")
+            LOG.upgrade(db)
             stack.enter_context(as_worker(log_path))
             if live_clock:
                 db.wait_for_lock(_LIVE_LOCK_WAIT_S)
@@ -81,11 +82,13 @@ class LogWriter:
             self.close = stack.pop_all().close
 
     def use_rules(self, rules: Rules) -> None:
-        """They apply to the config's lines now, and to any other line at its first pass."""
-        if rules is not self._rules:
+        """Limits apply to the config's lines now, and to any other at its next pass. A calibration applies to all."""
+        if (rules.limits, rules.step_s) != (self._rules.limits, self._rules.step_s):
             self._rules_before = rules_by_line(self._db)
             self._lines_with_rules = set()
-            self._rules = rules
+        elif rules.id != self._rules.id:
+            apply_calibration(self._db, rules)
+        self._rules = rules
         self._apply_rules_on({self._config.track.line, self._config.track.down_line or self._config.track.line})
 
     def write(self, entry: Entry) -> None:

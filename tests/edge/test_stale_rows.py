@@ -215,12 +215,15 @@ def test_a_limit_from_a_recompute_beside_the_daemon_holds_for_its_next_passes(pl
     plain.write("tight.toml", TRACK_CONFIG + "[limits]\nchi = 5\n")
     with plain.daemon() as (process, terminal):
         wait_until(lambda: plain.status()["link"])
-        plain.run("recompute", "--config", "tight.toml")
+        assert "had chi = 100.0, and now has chi = 5.0" in plain.run("recompute", "--config", "tight.toml").stderr
+        plain.run("calibrate", "baseline", "healthy.csv", "--passes", 9, "--log", "none.db")
+        await_event(plain, "new_rules")
         terminal.write(rough_run(1))
         terminal.drain()
         process.terminate()
         finish(process)
     assert is_over(plain) == [True] * 4
+    assert len({row["calibration"] for row in plain.rows()}) == 1
 
 
 def test_the_daemon_takes_up_a_new_limit_and_a_new_baseline_and_outlives_a_broken_config(plain):
@@ -232,12 +235,14 @@ def test_the_daemon_takes_up_a_new_limit_and_a_new_baseline_and_outlives_a_broke
         wait_until(lambda: is_over(plain) == [True] * 2)
         plain.run("calibrate", "baseline", plain.write("loud.csv", run_csv(to_m=250, noise=9)), "--log", "none.db")
         wait_until(lambda: is_over(plain) == [False] * 2)
+        assert not plain.status()["problems"]
+        (plain / "calibration.json").unlink()
+        wait_until(lambda: "is gone" in "".join(plain.status()["problems"]))
         terminal.write(rough_run(1))
         await_passes(plain, 8)
-        assert not plain.status()["problems"]
         process.terminate()
         finish(process)
-    assert len({row["calibration"] for row in plain.rows()}) == 1
+    assert len({row["calibration"] for row in plain.rows(quality="ok")}) == 1 and not plain.rows(chi=None)
 
 
 def test_a_new_baseline_applies_itself_and_each_line_keeps_its_own_limits(plain):
@@ -254,7 +259,7 @@ def test_a_calibration_leaves_another_cars_log_alone(plain):
     before = plain.rows()
     (plain / "other").mkdir()
     plain.write("other/railedge.toml", TRACK_CONFIG + '[car]\nname = "other"\n')
-    assert "not this car's" in plain.do("calibrate", "baseline", "healthy.csv", "--config", "other/railedge.toml")
+    assert "no run of this car" in plain.do("calibrate", "baseline", "healthy.csv", "--config", "other/railedge.toml")
     assert plain.rows() == before
 
 

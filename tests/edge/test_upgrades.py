@@ -104,7 +104,7 @@ def test_an_upgraded_log_has_the_tables_of_a_new_one(site, tmp_path):
 
     upgraded, new = structure(site.log), structure(tmp_path / "new.db")
     assert new <= upgraded
-    assert {entry[1] for entry in upgraded - new} <= {"car_change", "car_changed_under", "was_flagged"}
+    assert {entry[1] for entry in upgraded - new} <= {"car_change", "car_changed_under"}
 
 
 def test_the_daemon_goes_on_with_the_log_the_calibration_and_the_bundle(car):
@@ -284,3 +284,25 @@ def test_new_algorithms_derive_every_row_again(site, monkeypatch):
         monkeypatch.setattr(module, "ALGORITHMS_VERSION", before + 99)
     site.do("results", "--out", "rows.csv")
     assert site.ask("SELECT DISTINCT algorithms FROM derived") == [(before + 99,)]
+
+
+def test_an_office_keeps_what_a_car_was_told_of_its_own_change(released):
+    """Format 1 kept the verdict of `recompute --since`, and not its time."""
+    office, head = Site(released / "office", config=None), Site(released / "head", config=None)
+    head.merge(office)
+    assert len(head.rows(quality="car_changed")) == 16
+    office.ask("UPDATE passes SET car_change = NULL, car_changed_under = NULL, was_flagged = 0")
+    office.do("recompute")
+    head.begin_anew()
+    head.merge(office)
+    assert not office.rows(quality="car_changed") and head.rows() == office.rows()
+
+
+def test_a_command_that_is_refused_does_not_upgrade_the_log(car):
+    before = car.log.read_bytes()
+    car.refusal(*MARK, "--undo")
+    car.refusal("recompute", "--config", "absent.toml")
+    assert car.log.read_bytes() == before
+    damaged = car.write("railedge.db", before[:200_000] + bytes(80_000) + before[280_000:]).read_bytes()
+    assert "is damaged" in car.refusal(*MARK)
+    assert car.log.read_bytes() == damaged

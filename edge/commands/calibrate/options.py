@@ -42,9 +42,9 @@ def apply_to_log(config: Path, log: Path) -> None:
         installation = load_installation(config, None)
         with closing(LOG.open_as_it_is(log)) as db:
             if office_settings(db) or not has_record(db, installation.site.config.rig):
-                logger.warning(f"{log} is not this car's own log, so the calibration is not applied to it.")
+                logger.info(f"{log} has no run of this car's own, so the calibration is not applied to it.")
                 return
-        with closing(LOG.open_to_write(log)) as db:
+            LOG.upgrade(db)
             apply_calibration(db, installation.rules)
             catch_up(db)
         logger.info(f"Applied it to {log}.")

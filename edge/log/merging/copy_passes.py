@@ -21,7 +21,7 @@ _VERSIONS = "SELECT first_sample, rail, version, id FROM passes WHERE acquisitio
 _REMOVED = "SELECT first_sample, rail, version FROM removed_passes WHERE acquisition_id = ?"
 _CHOSEN = "IN (SELECT value FROM json_each(?))"
 _PASSES = f"SELECT passes.*, rules_id FROM passes JOIN derived ON pass_id = id WHERE id {_CHOSEN} ORDER BY id"
-_UNUSED_COLUMNS = ("car_change", "car_changed_under", "was_flagged")  # of a log that began in format 1
+_UNUSED_COLUMNS = ("car_change", "car_changed_under")  # of a log that began in format 1
 
 
 class _SourcePass(NamedTuple):

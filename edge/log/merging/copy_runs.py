@@ -2,6 +2,7 @@
 
 from railedge.edge.log.car_faults import add_refit
 from railedge.edge.log.database import Database, DatabaseError, Row
+from railedge.edge.log.rules import office_settings
 from railedge.edge.log.waveforms import ExpendableWaveforms, existing_waveforms
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 
@@ -23,6 +24,8 @@ def copy_records(source: Database, office: Database) -> None:
         )
         graphs = source.execute("SELECT bundle_id, network, graph FROM graphs")
         office.executemany("INSERT OR IGNORE INTO graphs VALUES (?, ?, ?)", graphs)
+        if not office_settings(source):
+            add_refit(office, 0.0, log_id(source))
         for origin, time_s in source.execute("SELECT origin, time_s FROM refits"):
             add_refit(office, time_s, origin or log_id(source))
 

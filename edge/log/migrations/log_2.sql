@@ -1,5 +1,5 @@
 -- From format 1. It does not write the table `passes` again, so it needs little time and disk even for a large log.
--- That is why its columns car_change, car_changed_under and was_flagged stay, unused.
+-- That is why its columns car_change and car_changed_under stay, unused.
 
 ALTER TABLE this_log ADD COLUMN algorithms INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE derived ADD COLUMN algorithms INTEGER NOT NULL DEFAULT 1;
