@@ -73,6 +73,7 @@ class Daemon:
         self._captures = CaptureStore(captures_path(log_path), self._config, self._head, self._pipeline.report)
         self._rules_watch = RulesWatch(installation, self._pipeline.report)
         self._beat_s = 0.0
+        self._has_stale_rows = False
         self._dated_by = feed.clock.dated_by
         self._car_problems: list[str] = []
         self._seen: tuple[int, float] | None = None  # samples received and chainage, at the last beat
@@ -113,13 +114,12 @@ class Daemon:
         self._log.flush()
 
     def _use_pause(self) -> None:
-        """Stale rows get one slice of work at each beat, and any time in which no input is waiting."""
+        """Stale rows get a slice of work at each beat. While more is left, they get all the time the port leaves."""
         if time.monotonic() - self._beat_s >= _BEAT_S:
             self._beat()
-            self._log.use(LogWriter.catch_up_a_little)
-        while self._feed.is_idle and time.monotonic() - self._beat_s < _BEAT_S:
-            if not self._log.use(LogWriter.catch_up_a_little):
-                break
+            self._has_stale_rows = bool(self._log.use(LogWriter.catch_up_a_little))
+        while self._has_stale_rows and self._feed.is_idle and time.monotonic() - self._beat_s < _BEAT_S:
+            self._has_stale_rows = bool(self._log.use(LogWriter.catch_up_a_little))
 
     def _head(self) -> Note:
         return Note(dating=self._feed.dating, whereabouts=self._pipeline.whereabouts())
