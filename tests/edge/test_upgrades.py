@@ -26,7 +26,8 @@ from railedge.edge.predictions.context import Rules
 from railedge.edge.predictions.manifest import Manifest
 from railedge.edge.rig import PassLayout, Rig
 from railedge.edge.stored import VersionedRecord, parse_record
-from support.service import await_event, query
+from railedge.firmware_bridge.common.times import parse_time
+from support.service import await_event, query, set_clock
 from support.site import Site
 from support.workspace import finish, without
 
@@ -112,7 +113,8 @@ def test_the_daemon_goes_on_with_the_log_the_calibration_and_the_bundle(car):
     waveforms = query(car, "SELECT pass_id, time_s FROM waveforms", "railedge.waveforms.db")
     car.write("railedge.toml", (car / "railedge.toml").read_text().replace("waveforms_mb = 0.15", ""))
     (car / "railedge.captures").rename(car / "earlier")
-    told = car.replay("earlier", "--models", "bundle", "--trust-clock").stderr
+    set_clock(car, parse_time(before[-1]["time"]) + 86_400)
+    told = car.replay("earlier", "--models", "bundle").stderr
     assert "damaged" not in told
     rows = car.results()
     assert [row for row in rows if row in before] == before
