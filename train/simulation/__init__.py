@@ -3,4 +3,5 @@
 from typing import Literal
 
 DamageKind = Literal["corrugation", "spalling", "head_checks"]
+FormName = Literal["ballast", "slab", "resilient", "floating_slab"]
 Growth = Literal["s_curve", "fast_flat_fast"]

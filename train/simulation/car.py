@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
+from railedge.train.simulation.tread import Tread
 
 # The life paper's four conditions, as speed in km/h and wheel load in kN. It gives no figures for them.
 CONDITIONS = {1: (40.0, 30.0), 2: (40.0, 120.0), 3: (75.0, 30.0), 4: (75.0, 120.0)}
@@ -36,6 +37,7 @@ class Car:
     wheel_roughness_db: float  # against the ISO 3095 curve
     load_kn: float = 50.0
     noise_ms2: float = 0.02
+    treads: tuple[Tread, Tread] = (Tread(), Tread())  # left and right
 
     @classmethod
     def random(cls, seed: int) -> "Car":

@@ -49,8 +49,16 @@ class Ride:
         return np.asarray(np.floor(turns * position.counts_per_turn) % 2**position.counter_bits)
 
     def acceleration(self, chainage_m: Array, day: float, seed: int) -> Array:
-        """Sample × channel. It is worked out at a higher rate and then filtered, as a converter does."""
+        """Sample × channel."""
         rng = np.random.default_rng([seed, 4])
+        surfaces_um = [self._surface_um(rail, day, rng) for rail in RAILS]
+        vibration = self.vibration(chainage_m, day, seed, surfaces_um)
+        gravity = [STANDARD_GRAVITY if channel.axis == "vertical" else 0.0 for channel in self.config.sensor.channels]
+        noise = rng.normal(0, self.car.noise_ms2, vibration.T.shape).T
+        return np.ascontiguousarray(vibration + gravity + noise, np.float32)
+
+    def vibration(self, chainage_m: Array, day: float, seed: int, surfaces_um: list[Array]) -> Array:
+        """By the car's linear response. It is worked out at a higher rate and then filtered, as a converter does."""
         rate_hz = self.config.sensor.rate_hz
         factor = math.ceil(2 * np.abs(np.diff(chainage_m)).max() / SHORTEST_WAVE_M + 0.01)
         count, length = len(chainage_m), fft.next_fast_len(len(chainage_m), real=True)
@@ -61,19 +69,20 @@ class Ride:
         frequency_hz = fft.rfftfreq(length, 1 / rate_hz)
         anti_alias = np.sin(np.pi / 2 * np.clip((0.5 - frequency_hz / rate_hz) / 0.09, 0, 1)) ** 2
         to_accel = -((2 * np.pi * frequency_hz) ** 2) * anti_alias * 1e-6 / factor
-        surfaces = {rail: self._surface_um(rail, day, rng) for rail in RAILS}
-        facing = self.config.position.facing_sign
         channels = []
         for channel in self.config.sensor.channels:
-            side = RAILS.index(channel.rail)
-            at_m = path_m + facing * channel.offset_m
-            rail_um = _sample(surfaces[RAILS[side if facing > 0 else 1 - side]], (at_m + MARGIN_M) / SPACING_M)
-            contact_um = rail_um + self._wheel_um(side, channel.offset_m, at_m + seed % 97)
+            contact_um = self.contact_um(RAILS.index(channel.rail), channel.offset_m, path_m, seed, surfaces_um)
             lines = fft.rfft(contact_um * fade, length * factor)[: len(frequency_hz)]
             accel = fft.irfft(lines * to_accel * self.car.response(frequency_hz, channel.axis, channel.mount), length)
-            gravity = STANDARD_GRAVITY if channel.axis == "vertical" else 0.0
-            channels.append(accel[:count] + gravity + rng.normal(0, self.car.noise_ms2, count))
-        return np.column_stack(channels).astype(np.float32)
+            channels.append(accel[:count])
+        return np.column_stack(channels)
+
+    def contact_um(self, side: int, offset_m: float, path_m: Array, seed: int, surfaces_um: list[Array]) -> Array:
+        """The roughness of a wheel and of the rail under it, together."""
+        facing = self.config.position.facing_sign
+        at_m = path_m + facing * offset_m
+        rail_um = _sample(surfaces_um[side if facing > 0 else 1 - side], (at_m + MARGIN_M) / SPACING_M)
+        return np.asarray(rail_um + self._wheel_um(side, offset_m, at_m + seed % 97))
 
     def _surface_um(self, rail: Rail, day: float, rng: np.random.Generator) -> Array:
         surface = self.track.surface_um(rail, day)
@@ -86,8 +95,11 @@ class Ride:
         rng = np.random.default_rng([self.car.seed, side, round(abs(offset_m) * 1000), offset_m < 0])
         points = 4096
         spacing_m = np.pi * self.car.wheel_diameter_m / points
-        tread = self._through_contact(random_roughness(points, spacing_m, self.car.wheel_roughness_db, rng), spacing_m)
-        return _sample(tread, rolled_m / spacing_m)
+        tread = self.car.treads[side]
+        profile = random_roughness(points, spacing_m, self.car.wheel_roughness_db + tread.wear_db, rng)
+        if offset_m == self.config.sensor.channels[0].offset_m:
+            profile = profile + tread.defects_um(points, points * spacing_m).astype(np.float32)
+        return _sample(self._through_contact(profile, spacing_m), rolled_m / spacing_m)
 
     def _through_contact(self, profile: Array, spacing_m: float) -> Array:
         wavenumbers = fft.rfftfreq(len(profile), spacing_m)

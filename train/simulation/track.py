@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from scipy import fft, interpolate
 
 from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.firmware_bridge.blocks import Array
@@ -18,6 +18,7 @@ _EDGE_M = 1.0
 SPACING_M = 0.001
 MARGIN_M = 40.0  # of rail beyond each end, for the run-up and for sensors along the car
 SHORTEST_WAVE_M = 0.008
+_WANDER_POINTS = 100_000
 
 # ISO 3095:2013, in dB re 1 µm for each third of an octave, as the CNOSSOS-EU tables give it.
 _ISO_3095_MM = (3.15, 31.5, 40, 400, 2000)
@@ -106,7 +107,11 @@ class Track:
         patches: Sequence[Patch] = (),
         grindings: Sequence[Grinding] = (),
         joint_every_m: float | None = 100.0,
+        *,
+        squats: int = 0,
+        uneven_db: float = 0.0,
     ) -> None:
+        """`squats` is their number on each rail. `uneven_db` is how far the background strays from the ISO shape."""
         rng = np.random.default_rng([seed, 3])
         self.length_m, self.patches, self.grindings = length_m, patches, grindings
         points = fft.next_fast_len(round((length_m + 2 * MARGIN_M) / SPACING_M), real=True)
@@ -114,6 +119,10 @@ class Track:
         self._background = {rail: random_roughness(points, SPACING_M, level_db, rng) for rail in RAILS}
         self._shapes = [patch.shape(SPACING_M, rng) for patch in patches]
         self._joints = {rail: _joints(points, joint_every_m, rng) for rail in RAILS}
+        for rail in RAILS if squats else ():
+            _add_squats(self._joints[rail], squats, rng)
+        if uneven_db:
+            self._background = _made_uneven(self._background, uneven_db, rng)
 
     def roughness_um(self, rail: Rail, day: float) -> Array:
         """What a measurement should find, which leaves out the joints."""
@@ -148,6 +157,36 @@ class Track:
 
 def point_at(chainage_m: float) -> int:
     return round((chainage_m + MARGIN_M) / SPACING_M)
+
+
+def _made_uneven(profiles: dict[Rail, Array], spread_db: float, rng: np.random.Generator) -> dict[Rail, Array]:
+    """The line has humps and a slope of its own. Each rail wanders between two further shapes, and in level."""
+    points = len(profiles["left"])
+    octaves = np.log2(np.maximum(fft.rfftfreq(points, SPACING_M), 0.3) / 10)
+    knots = np.arange(-6.0, 8.0)
+
+    def humps_db(deviation_db: float) -> Array:
+        at_knots_db = rng.normal(0, deviation_db, len(knots)) + rng.normal(0, deviation_db / 2) * knots
+        return np.asarray(interpolate.CubicSpline(knots + rng.random(), at_knots_db)(octaves))
+
+    def wander(low: float, high: float) -> Array:
+        places = np.arange(0, points + _WANDER_POINTS, _WANDER_POINTS)
+        return np.interp(np.arange(points), places, rng.uniform(low, high, len(places)))
+
+    of_line_db = humps_db(spread_db)
+    uneven = {}
+    for rail, profile in profiles.items():
+        lines = fft.rfft(profile)
+        first, second = (fft.irfft(lines * 10 ** ((of_line_db + humps_db(spread_db / 2)) / 20), points) for _ in "12")
+        level = 10 ** (wander(-spread_db, spread_db) / 20)
+        uneven[rail] = ((first + wander(0, 1) * (second - first)) * level).astype(np.float32)
+    return uneven
+
+
+def _add_squats(profile: Array, count: int, rng: np.random.Generator) -> None:
+    for centre in rng.integers(100, len(profile) - 100, count):
+        dip = np.hanning(round(rng.uniform(0.03, 0.06) / SPACING_M))
+        profile[centre : centre + len(dip)] -= rng.uniform(50, 250) * dip
 
 
 def _joints(points: int, every_m: float | None, rng: np.random.Generator) -> Array:
