@@ -11,11 +11,11 @@ from railedge.edge.log.results import forecasts_table, marks_table
 from railedge.edge.log.runs import read_status
 from railedge.edge.log.selection import Selection
 from railedge.edge.office.planning.stretches import WITHIN_DAYS
-from railedge.edge.office.planning.tables import grinding_table, passes_table
+from railedge.edge.office.planning.tables import grinding_table, passes_table, wheels_table
 from railedge.edge.table import Table, joined
 from railedge.firmware_bridge.common.messages import RailedgeError
 
-__all__ = ["RailedgeError", "forecasts", "grinding_list", "marks", "results", "status"]
+__all__ = ["RailedgeError", "forecasts", "grinding_list", "marks", "results", "status", "wheels"]
 
 _Log = str | PathLike[str]
 
@@ -48,6 +48,14 @@ def marks(log: _Log = "railedge.db", **filters: Any) -> Table:
     selection = _selection(filters)
     with read_log(Path(log), selection) as db:
         return marks_table(db, selection)
+
+
+def wheels(log: _Log = "railedge.db", **filters: Any) -> Table:
+    """A row for each wheel in each run."""
+    selection = _selection(filters)
+    with read_log(Path(log), selection) as db:
+        columns, batches = wheels_table(db, selection)
+        return joined(batches, columns)
 
 
 def status(log: _Log = "railedge.db") -> dict[str, Any]:

@@ -21,6 +21,14 @@ OVERLOAD = "overload"
 WRONG_RATE = "wrong_rate"
 UNDATED = "undated"
 
+# It was measured, but something else may have passed for the rail's roughness. The bands that this spoils are empty.
+CONTACT_LOSS = "contact_loss"
+UNKNOWN_TRACK = "unknown_track"
+OTHER_RAIL = "other_rail"
+ROUGH_WHEEL = "rough_wheel"
+GEAR_TONE = "gear_tone"
+DOUBTS = (CONTACT_LOSS, UNKNOWN_TRACK, OTHER_RAIL, ROUGH_WHEEL, GEAR_TONE)
+
 # It was measured, but a fit or a network does not apply to it.
 NO_BASELINE = "no_baseline"
 OTHER_SENSORS = "other_sensors"

@@ -56,7 +56,7 @@ def time_chain(line: MadeUpLine, installation: Installation, networks: "Networks
 
         def store(entry: Entry) -> bool:
             log.write(entry)
-            if isinstance(entry, PassBatch):
+            if isinstance(entry, PassBatch) and not entry.passes[0].is_revision:
                 store_ms.append((time.monotonic_ns() - log.passes.commit_began_ns) / 1e6)
             return True
 

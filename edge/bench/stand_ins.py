@@ -10,9 +10,10 @@ from railedge.edge.bench.made_up_line import MadeUpLine
 from railedge.edge.calibration.calibration_file import Calibration
 from railedge.edge.config import Config, Limits
 from railedge.edge.measurements.chi_fit import ANY_SIDE, LEVEL_FEATURES, fit_chi
+from railedge.edge.measurements.isolation import isolate_run
 from railedge.edge.measurements.pass_facts import PassFacts, assess
-from railedge.edge.measurements.roughness.response import KNOTS_PER_DECADE, Response, SideResponse
-from railedge.edge.measurements.spectrum import BANDS_MM, BIN_CENTRES
+from railedge.edge.measurements.roughness.response import Response, SideResponse
+from railedge.edge.measurements.spectrum import BANDS_MM, KNOTS_PER_DECADE
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.pipeline.installation import Installation, Site
 from railedge.edge.position.locator import Location
@@ -83,7 +84,6 @@ def _response(config: Config, shortest_mm: float) -> Response:
         gain_db=tuple(-40 * np.log10(np.maximum(frequency_hz / 70, 1))),
         is_flat_below=True,
         noise_ms2_per_root_hz=0,
-        wheel_um2=(0.0,) * len(BIN_CENTRES),
         wheel_diameter_m=0.92,
         wheel_load_kn=50,
     )
@@ -95,7 +95,8 @@ def _measured(line: MadeUpLine, number: int, responses: tuple[Response, ...]) ->
     block = line.visit(number)
     cutter = PassCutter(Survey(line.config), block.stream)
     cutter.locator.locate(Location(line.start_m))
-    return [assess(each, 0.0, line.config, responses) for each in cutter.push(block, 0) if not each.faults]
+    measured = isolate_run(cutter.push(block, 0), line.config)
+    return [assess(each, 0.0, line.config, responses) for each in measured if each.measurement]
 
 
 def _with(model: Model, /, **changes: object) -> Model:

@@ -8,11 +8,20 @@ import numpy as np
 
 from railedge.edge.calibration.calibration_file import HealthyPass
 from railedge.edge.config import Config
-from railedge.edge.measurements.chi_fit import ANY_SIDE, LEVEL_FEATURES, ChiFit, fit_chi, is_within, usual_speed_range
+from railedge.edge.measurements.chi_fit import (
+    ANY_SIDE,
+    LEVEL_FEATURES,
+    ChiFit,
+    fit_chi,
+    is_within,
+    usual_speed_range,
+    usual_wheel_gain,
+)
+from railedge.edge.measurements.isolated import Isolated
+from railedge.edge.measurements.isolation import RailSignal
 from railedge.edge.measurements.measure import Measurement, Shape
 from railedge.edge.measurements.pass_facts import PassFacts, assess, reassess
 from railedge.edge.measurements.roughness.response import Response
-from railedge.edge.passes.rail_pass import Pass
 from railedge.firmware_bridge.common.messages import RailedgeError
 
 FEWEST_PASSES = 8  # for each rail
@@ -28,15 +37,16 @@ class Baseline:
     kept: tuple[HealthyPass, ...]
 
 
-def fit_baseline(passes: Iterable[Pass], config: Config, responses: tuple[Response, ...]) -> Baseline:
-    return _fit([assess(rail_pass, 0.0, config, responses) for rail_pass in passes], config, responses)
+def fit_baseline(passes: Iterable[RailSignal], config: Config, responses: tuple[Response, ...]) -> Baseline:
+    return _fit([assess(each, 0.0, config, responses) for each in passes], config, responses)
 
 
 def refit_baseline(kept: Sequence[HealthyPass], config: Config, responses: tuple[Response, ...]) -> Baseline:
     passes = []
     for each in kept:
         bins = np.array(each.rail_spectrum, float)
-        measurement = Measurement(Shape(np.empty(0), None, 0.0), np.empty(0), None, bins)
+        isolated = Isolated.of(bins) if each.is_without_wheel else None
+        measurement = Measurement(Shape(np.empty(0), None, 0.0), np.empty(0), None, bins, isolated)
         facts = PassFacts(
             0.0, config.rig, each.side, each.load, each.form, each.speed_mps, each.speed_spread, (), measurement
         )
@@ -62,7 +72,8 @@ def _fit(passes: list[PassFacts], config: Config, responses: tuple[Response, ...
         pooled = {ANY_SIDE: np.concatenate(list(healthy.values()))}
         fit = fit_chi(pooled, LEVEL_FEATURES, config.rig.portable, None, shortest_mm)
     else:
-        fit = fit_chi(healthy, LEVEL_FEATURES, config.rig, speeds)
+        gain = usual_wheel_gain([facts.measurement.wheel_gain for facts, _ in shapes if facts.measurement])
+        fit = fit_chi(healthy, LEVEL_FEATURES, config.rig, speeds).changed(wheel_gain=gain)
     levels = [features[:, fit.columns[0]] for features in healthy.values()]
     spread_db = max(float(np.ptp(20 * np.log10(np.percentile(level, [10, 90])))) for level in levels)
     if spread_db > WIDEST_SPREAD_DB:
@@ -86,4 +97,5 @@ def _keep(facts: PassFacts) -> HealthyPass | None:
         speed_mps=facts.ground_speed_mps,
         speed_spread=facts.speed_spread,
         rail_spectrum=tuple(None if math.isnan(p) else float(f"{p:.4g}") for p in facts.measurement.rail_spectrum),
+        is_without_wheel=facts.measurement.isolated is not None,
     )

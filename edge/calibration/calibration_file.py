@@ -45,10 +45,11 @@ class HealthyPass(Record):
     speed_mps: PositiveFloat
     speed_spread: float
     rail_spectrum: tuple[float | None, ...]
+    is_without_wheel: bool = False
 
 
 class Calibration(VersionedRecord):
-    version: int = 1
+    version: int = 2
     sensor: SensorCalibration | None = None
     wheel: WheelCalibration | None = None
     responses: tuple[Response, ...] = ()

@@ -7,14 +7,19 @@ from itertools import groupby
 import numpy as np
 from scipy import fft
 
+from railedge.edge.calibration.coupling_fit import Crossing, fit_coupling
 from railedge.edge.calibration.response_fit import FLAT_BELOW_HZ, Gain, Observations, fit_gain
 from railedge.edge.calibration.trolley import Trolley
-from railedge.edge.calibration.wheel_roughness import combine_wheel, find_comb
 from railedge.edge.config import Config
 from railedge.edge.measurements import spectrum
-from railedge.edge.measurements.measure import fuse, measure
+from railedge.edge.measurements.isolated import Isolated
+from railedge.edge.measurements.isolation import RailSignal, isolate_run
+from railedge.edge.measurements.medians import moving_median
+from railedge.edge.measurements.roughness.coupling import Coupling
 from railedge.edge.measurements.roughness.response import Response, SideResponse
-from railedge.edge.measurements.spectrum import BIN_CENTRES, contact_filter
+from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, contact_filter
+from railedge.edge.measurements.surroundings import SMOOTH_RAIL_UM2
+from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.firmware_bridge.blocks import Array
 from railedge.firmware_bridge.common.messages import RailedgeError
@@ -23,6 +28,9 @@ FEWEST_SEGMENTS = 8
 LEAST_SPEED_RATIO = 1.5
 FASTEST_SLOW_RUN_KMH = 55
 WORST_MISFIT_DB = 2.5
+_LOWEST_P2_HZ = 34.0
+_WORST_SCALE_DB = 1.5
+_LOUD_WHEEL_DB, _TOO_LOUD_WHEEL_DB = 10.0, 20.0  # over the rail, in the usual bin
 _SEGMENT_M = 25.0
 _USUAL_DIAMETER_M = 0.92
 
@@ -34,7 +42,7 @@ class _MeasuredPass:
     speed_mps: float
     speed_spread: float
     bins: Array
-    line_power: Array
+    measured: RailSignal
     quietest_density: float  # (m/s²)² per Hz
 
 
@@ -44,7 +52,9 @@ class SideReport:
     segments: int
     misfit_db: float
     response: SideResponse
-    comb_diameter_m: float | None  # of the wheel, by its roughness
+    rail_db: Array  # by bin, over the ISO 3095 curve
+    wheel: WheelState | None
+    warnings: list[str]
 
 
 def for_calibration(config: Config) -> Config:
@@ -63,16 +73,21 @@ def fit_responses(
     config = for_calibration(config)
     by_form: dict[str, dict[str, list[_MeasuredPass]]] = {}
     for run, passes in enumerate(runs):
-        for rail_pass in passes:
-            if rail_pass.waveform is not None and (trolley is None or trolley.covers(rail_pass.segment)):
+        for measured in isolate_run(passes, config):
+            rail_pass = measured.rail_pass
+            if measured.measurement and (trolley is None or trolley.covers(rail_pass.segment)):
                 by_side = by_form.setdefault(rail_pass.form, {side: [] for side in config.sides})
-                by_side[rail_pass.side].append(_measure_pass(run, rail_pass, config))
+                by_side[rail_pass.side].append(_measure_pass(run, measured, config))
     fitted = []
     for form, by_side in by_form.items():
         shared = {side: passes if trolley else _at_several_speeds(passes) for side, passes in by_side.items()}
         if min(len({each.segment for each in passes}) for passes in shared.values()) < FEWEST_SEGMENTS:
             continue
-        reports = [_fit_side(side, passes, config, noise_by_side.get(side), trolley) for side, passes in shared.items()]
+        coupling = _coupling(shared, config)
+        reports = [
+            _fit_side(side, passes, config, noise_by_side.get(side), trolley, coupling)
+            for side, passes in shared.items()
+        ]
         fastest_mps = max(each.speed_mps for passes in shared.values() for each in passes)
         response = Response(
             rig=rig,
@@ -80,6 +95,8 @@ def fit_responses(
             form=form,
             sides={report.side: report.response for report in reports},
             shortest_mm=_shortest_mm(fastest_mps, config),
+            coupling=coupling,
+            rail_db=tuple(np.mean([report.rail_db for report in reports], axis=0).round(2)),
         )
         fitted.append((response, reports))
     if not fitted:
@@ -93,9 +110,19 @@ def fit_responses(
 
 def merge_responses(known: Sequence[Response], new: Sequence[Response]) -> tuple[Response, ...]:
     """Responses for other forms and loads are kept. All get the narrowest CHI band, so that they share a baseline."""
-    merged = {(each.load, each.form): each for each in (*known, *new)}.values()
-    shortest_mm = max(each.shortest_mm for each in merged)
-    return tuple(Response.model_validate(each.model_dump() | {"shortest_mm": shortest_mm}) for each in merged)
+    merged = {(each.load, each.form): each for each in known}
+    merged |= {(each.load, each.form): _with_wheels_of(merged.get((each.load, each.form)), each) for each in new}
+    shortest_mm = max(each.shortest_mm for each in merged.values())
+    return tuple(each.changed(shortest_mm=shortest_mm) for each in merged.values())
+
+
+def _with_wheels_of(earlier: Response | None, response: Response) -> Response:
+    """The passes that release 0.1.0 logged still need the wheels that it calibrated."""
+    sides = dict(response.sides)
+    for name in sides.keys() & (earlier.sides if earlier else ()):
+        assert earlier
+        sides[name] = sides[name].changed(wheel_um2=earlier.sides[name].wheel_um2)
+    return response.changed(sides=sides)
 
 
 def _require_suitable(config: Config, runs: int, trolley: Trolley | None) -> None:
@@ -108,22 +135,53 @@ def _require_suitable(config: Config, runs: int, trolley: Trolley | None) -> Non
         raise RailedgeError("give two or more runs over one stretch, best at about 30, 60 and 80 km/h, or --trolley.")
 
 
-def _measure_pass(run: int, rail_pass: Pass, config: Config) -> _MeasuredPass:
-    layout, speed_mps, waveform = config.layout, rail_pass.ground_speed_mps, rail_pass.waveform
-    assert waveform is not None and speed_mps
-    measurement, lines = measure(waveform, layout, speed_mps)
-    assert lines and measurement.rail_spectrum is not None
-    power = spectrum.line_power(lines[0], layout.points) / lines[1]
+def _measure_pass(run: int, measured: RailSignal, config: Config) -> _MeasuredPass:
+    layout = config.layout
+    rail_pass = measured.rail_pass
+    speed_mps = rail_pass.ground_speed_mps
+    assert speed_mps and measured.lines and measured.signal is not None
+    assert measured.measurement and measured.measurement.rail_spectrum is not None
+    power = spectrum.line_power(measured.lines[0], layout.points, measured.lines[1])
     highest = int(layout.length_m * layout.rate_hz / spectrum.SAMPLES_PER_WAVE / speed_mps)
-    power[highest:] = 0
     # Waves of several metres give next to no acceleration at the axle box, so they show the noise.
     window = np.hanning(layout.points) ** 2
-    windowed = fft.rfft(fuse(waveform[layout.vertical]) * window)
+    windowed = fft.rfft(measured.signal * window)
     slowest = spectrum.line_power(windowed, layout.points) / np.mean(window**2)
     quietest = min(slowest[3:7].mean(), power[: min(highest, len(power))][-len(power) // 25 :].mean())
     density = float(quietest * layout.length_m / speed_mps)
-    bins = measurement.rail_spectrum
-    return _MeasuredPass(run, rail_pass.segment, speed_mps, rail_pass.speed_spread, bins, power, density)
+    bins = measured.measurement.rail_spectrum.astype(np.float64)
+    return _MeasuredPass(run, rail_pass.segment, speed_mps, rail_pass.speed_spread, bins, measured, density)
+
+
+def _coupling(by_side: dict[str, list[_MeasuredPass]], config: Config) -> Coupling | None:
+    """None unless both boxes of an axle have a sensor."""
+    layout = config.layout
+    if len(by_side) < 2 or any(layout.mounts[channel] != "axle_box" for channel in layout.vertical):
+        return None
+    left, right = ({(each.run, each.measured.rail_pass.first_index): each for each in own} for own in by_side.values())
+    crossings = [
+        Crossing(_in_time(left[key]), _in_time(right[key]), left[key].speed_mps) for key in left if key in right
+    ]
+    if len(crossings) < 2 * FEWEST_SEGMENTS:
+        return None
+    return fit_coupling(crossings, layout.length_m / layout.points, layout.rate_hz)
+
+
+def _in_time(each: _MeasuredPass) -> Array:
+    assert each.measured.signal is not None
+    return each.measured.signal[:: each.measured.rail_pass.direction]
+
+
+def _own_bins(each: _MeasuredPass, coupling: Coupling | None) -> Array:
+    opposite = _isolated(each).opposite(each.bins)
+    return (
+        each.bins if coupling is None or opposite is None else coupling.own_power(each.bins, opposite, each.speed_mps)
+    )
+
+
+def _isolated(each: _MeasuredPass) -> Isolated:
+    assert each.measured.measurement and each.measured.measurement.isolated
+    return each.measured.measurement.isolated
 
 
 def _at_several_speeds(passes: list[_MeasuredPass]) -> list[_MeasuredPass]:
@@ -134,7 +192,12 @@ def _at_several_speeds(passes: list[_MeasuredPass]) -> list[_MeasuredPass]:
 
 
 def _fit_side(
-    side: str, passes: list[_MeasuredPass], config: Config, noise: float | None, trolley: Trolley | None
+    side: str,
+    passes: list[_MeasuredPass],
+    config: Config,
+    noise: float | None,
+    trolley: Trolley | None,
+    coupling: Coupling | None,
 ) -> SideReport:
     slowest_kmh = 3.6 * float(np.percentile([each.speed_mps for each in passes], 10))
     if trolley is None and slowest_kmh > FASTEST_SLOW_RUN_KMH:
@@ -147,43 +210,63 @@ def _fit_side(
         noise = float(np.sqrt(min(np.median([each.quietest_density for each in run]) for run in runs)))
     segments = sorted({each.segment for each in passes})
     observations = Observations(
-        bins=np.array([each.bins for each in passes], np.float64),
+        bins=np.array([_own_bins(each, coupling) for each in passes]),
         speed_mps=np.array([each.speed_mps for each in passes]),
         segment=np.array([segments.index(each.segment) for each in passes]),
         run=np.array([each.run for each in passes]),
         length_m=config.layout.length_m,
     )
-    found = []  # the wheel's comb in each run that shows one
-    for run in runs:
-        line_power = np.array([each.line_power for each in run])
-        if comb := find_comb(line_power, observations.length_m, config.position.wheel_diameter_m):
-            found.append((comb, run))
     diameter_m = config.position.wheel_diameter_m or _USUAL_DIAMETER_M
+    reference = None
+    if trolley:
+        contact = contact_filter(BIN_CENTRES, config.car.wheel_load_kn, diameter_m)
+        reference = np.mean([trolley.bins_um2(each.segment) for each in passes], axis=0) * contact
+    warnings = _wheel_warnings(side, passes)
+    gain = _checked(fit_gain(observations, noise, reference, coupling.rigid_db if coupling else 0.0), side)
+    if trolley is None:
+        _require_scale(gain)
+    response = SideResponse(
+        lowest_hz=gain.lowest_hz,
+        gain_db=tuple(gain.gain_db.round(3)),
+        is_flat_below=trolley is None,
+        noise_ms2_per_root_hz=noise,
+        wheel_diameter_m=diameter_m,
+        wheel_load_kn=config.car.wheel_load_kn,
+    )
+    wheel = next((each.measured.wheel for each in reversed(passes) if each.measured.wheel), None)
+    if wheel and wheel.condition in ("polygon", "flat"):
+        warnings.append(f"{wheel.problem(side)} It is taken out of every run, but it shakes the sensor.")
+    return SideReport(side, len(segments), gain.misfit_db, response, _rail_db(response, observations), wheel, warnings)
 
-    def response_of(gain: Gain, wheel_um2: Array) -> SideResponse:
-        return SideResponse(
-            lowest_hz=gain.lowest_hz,
-            gain_db=tuple(gain.gain_db.round(3)),
-            is_flat_below=trolley is None,
-            noise_ms2_per_root_hz=noise,
-            wheel_um2=tuple(wheel_um2),
-            wheel_diameter_m=diameter_m,
-            wheel_load_kn=config.car.wheel_load_kn,
+
+def _wheel_warnings(side: str, passes: list[_MeasuredPass]) -> list[str]:
+    """What stays of a wheel is about 20 dB below it."""
+    over_rail = np.array([_isolated(each).removed(np.ones(len(BIN_CENTRES))) for each in passes]).mean(axis=0)
+    over_rail = over_rail[BAND_BINS[1] | BAND_BINS[2]]
+    over_rail_db = 10 * np.log10(np.nanmedian(over_rail)) if np.isfinite(over_rail).any() else 0.0
+    cause = f"the {side} wheel is {over_rail_db:.0f} dB rougher than this rail"
+    if over_rail_db > _TOO_LOUD_WHEEL_DB:
+        raise RailedgeError(f"{cause}, which is too rough to measure with. Have it turned, and calibrate again.")
+    if over_rail_db > _LOUD_WHEEL_DB:
+        return [f"{cause.capitalize().replace(' db ', ' dB ')}. That is nearly too rough to measure smooth rail with."]
+    return []
+
+
+def _require_scale(gain: Gain) -> None:
+    if gain.p2_hz < _LOWEST_P2_HZ or gain.scale_doubt_db > _WORST_SCALE_DB:
+        raise RailedgeError(
+            "the scale cannot be found on this stretch: the wheel does not follow its longest waves, as on floating "
+            "slab or very soft fastenings. Calibrate on ballast or plain slab, or give --trolley."
         )
 
-    wheel_um2 = np.zeros(len(BIN_CENTRES))
-    reference = None
-    # A trolley does not measure the wheel. The wheel's roughness and the gain then depend on each other, so iterate.
-    for _ in range(4 if trolley and found else 1):
-        if trolley:
-            contact = contact_filter(BIN_CENTRES, config.car.wheel_load_kn, diameter_m)
-            reference = np.mean([trolley.bins_um2(each.segment) for each in passes], axis=0) * contact + wheel_um2
-        gain = _checked(fit_gain(observations, noise, reference), side)
-        if found:
-            response = response_of(gain, wheel_um2)
-            wheel_um2 = combine_wheel([comb.power / _mean_gain(response, run) for comb, run in found])
-    comb_m = float(np.median([comb.circumference_m for comb, _ in found])) / np.pi if wheel_um2.any() else None
-    return SideReport(side, len(segments), gain.misfit_db, response_of(gain, wheel_um2), comb_m)
+
+def _rail_db(response: SideResponse, seen: Observations) -> Array:
+    """Smoothed, and carried on beyond the bins that were measured."""
+    gains = np.array([response.gain(speed_mps, 0.0) for speed_mps in seen.speed_mps])
+    levels = seen.bins / gains / SMOOTH_RAIL_UM2
+    is_known = (levels > 0).any(axis=0)
+    levels_db = moving_median(10 * np.log10(np.nanmedian(levels[:, is_known], axis=0).clip(1e-6)), 5)
+    return np.interp(np.arange(len(is_known)), np.flatnonzero(is_known), levels_db)
 
 
 def _checked(gain: Gain | None, side: str) -> Gain:
@@ -195,11 +278,6 @@ def _checked(gain: Gain | None, side: str) -> Gain:
             "Check that they are over the same rail, and that the sensor is not loose."
         )
     return gain
-
-
-def _mean_gain(response: SideResponse, run: list[_MeasuredPass]) -> Array:
-    gains = np.array([response.gain(each.speed_mps, each.speed_spread) for each in run])
-    return np.asarray(np.where(np.isfinite([each.bins for each in run]), gains, np.nan).mean(axis=0))
 
 
 def _shortest_mm(fastest_mps: float, config: Config) -> float:

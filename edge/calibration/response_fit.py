@@ -15,16 +15,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from railedge.edge.measurements.roughness.response import KNOTS_PER_DECADE, noise_in_bins, rigid_gain
-from railedge.edge.measurements.spectrum import BIN_CENTRES
+from railedge.edge.measurements.roughness.response import noise_in_bins
+from railedge.edge.measurements.roughness.track_model import rigid_gain
+from railedge.edge.measurements.spectrum import BIN_CENTRES, KNOTS_PER_DECADE
 from railedge.firmware_bridge.blocks import Array
 
 FLAT_BELOW_HZ = 25.0
 _DB = 10 / np.log(10)
-_BEND_DB = 1.0  # how much G's slope is expected to change from one knot to the next
+_BEND_DB = 1.5  # how much G's slope is expected to change from one knot to the next
 _FLAT_DB = 0.1
+_RISE_SHARE, _RISE_DOUBT = 0.88, 0.15  # the track's own mass and damping lessen the rise toward P2
 _TROLLEY_DB = 1.0
 _P2_HZ = (35.0, 160.0)
+_LOW_OCTAVES_HZ = (7, 10, 14, 20, 28)
 _LEAST_OVER_NOISE = 2.0
 _LEAST_SPEED_CHANGE = 0.1
 
@@ -45,10 +48,15 @@ class Gain:
     lowest_hz: float
     gain_db: Array
     misfit_db: float  # of one bin in one pass
+    p2_hz: float
+    scale_doubt_db: float  # how far the longest waves stray from the rule that sets the scale
 
 
-def fit_gain(seen: Observations, noise: float, reference_um2: Array | None) -> Gain | None:
-    """`reference_um2` is the mean roughness under the wheel by bin, where a trolley has measured it."""
+def fit_gain(seen: Observations, noise: float, reference_um2: Array | None, rigid_db: float) -> Gain | None:
+    """`reference_um2` is the mean roughness under the wheel by bin, where a trolley has measured it.
+
+    `rigid_db` is the gain of a rigid axle, which is over 0 since its boxes lie outside the rails.
+    """
     frequency_hz = seen.speed_mps[:, None] * BIN_CENTRES
     floor = np.array([noise_in_bins(noise, speed) for speed in seen.speed_mps])
     usable = seen.bins > _LEAST_OVER_NOISE * floor
@@ -71,7 +79,7 @@ def fit_gain(seen: Observations, noise: float, reference_um2: Array | None) -> G
     p2_hz = 70.0
     for _ in range(5):
         if reference_um2 is None:
-            rows, values = _below_p2(knots_hz, p2_hz, design.shape[1])
+            rows, values = _below_p2(knots_hz, p2_hz, rigid_db, design.shape[1])
         else:
             rows, values = _trolley(design, level, bins, seen.run[passes], reference_um2)
         prior = _prior(knots, seen.run, scatter_db) + rows.T @ rows, rows.T @ values
@@ -81,7 +89,15 @@ def fit_gain(seen: Observations, noise: float, reference_um2: Array | None) -> G
         scatter_db = max(0.1, 1.2 * float(solution[knots:].std()))
         p2_hz = _find_p2(knots_hz, solution[:knots])
     misfit_db = float(np.hypot(1.4826 * np.median(np.abs(residual_db)), scatter_db))
-    return Gain(float(knots_hz[0]), solution[:knots], misfit_db)
+    # With no offsets and no rule for the longest waves, the runs alone give their shape.
+    free_db = _solve(
+        design, _DB * np.log(level), groups, weights, (_prior(knots, seen.run, 0.1), np.zeros(len(solution)))
+    )[0]
+    apart_db = (free_db - solution)[:knots]
+    octaves_db = [
+        apart_db[own].mean() for low in _LOW_OCTAVES_HZ if (own := (knots_hz > low) & (knots_hz < 2 * low)).any()
+    ]
+    return Gain(float(knots_hz[0]), solution[:knots], misfit_db, p2_hz, float(np.ptp(octaves_db or [0.0])))
 
 
 def _seen_at_two_speeds(seen: Observations, usable: Array) -> Array:
@@ -115,12 +131,13 @@ def _find_p2(knots_hz: Array, gain_db: Array) -> float:
     return float(knots_hz[within_db.argmax()]) if within_db.max() >= 3 else _P2_HZ[1]
 
 
-def _below_p2(knots_hz: Array, p2_hz: float, unknowns: int) -> tuple[Array, Array]:
+def _below_p2(knots_hz: Array, p2_hz: float, rigid_db: float, unknowns: int) -> tuple[Array, Array]:
     low = np.flatnonzero(knots_hz <= np.clip(0.5 * p2_hz, FLAT_BELOW_HZ, 40))
-    rise_db = -2 * _DB * np.log(1 - np.square(knots_hz[low] / p2_hz))
-    # The track's own mass and damping change that rise by a tenth or so.
-    whitener = np.linalg.inv(np.linalg.cholesky(_FLAT_DB**2 * np.eye(len(low)) + np.outer(rise_db, rise_db) * 0.1**2))
-    return whitener @ np.eye(unknowns)[low], whitener @ rise_db
+    rise_db = -2 * _DB * np.log(1 - np.square(knots_hz[low] / p2_hz)) * _RISE_SHARE
+    whitener = np.linalg.inv(
+        np.linalg.cholesky(_FLAT_DB**2 * np.eye(len(low)) + np.outer(rise_db, rise_db) * _RISE_DOUBT**2)
+    )
+    return whitener @ np.eye(unknowns)[low], whitener @ (rigid_db + rise_db)
 
 
 def _trolley(design: sparse.csr_array, level: Array, bins: Array, run: Array, reference: Array) -> tuple[Array, Array]:

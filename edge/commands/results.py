@@ -12,6 +12,7 @@ from railedge.edge.commands import options
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.firmware_bridge.common.options import DEFAULT_CONFIG
 
+TableName = Literal["passes", "wheels"]
 TableFormat = Literal["csv", "parquet", "geojson"]
 # Any other name could be the config's, a recording's or the log's journal's.
 _SUFFIXES: dict[TableFormat, tuple[str, str]] = {
@@ -22,6 +23,7 @@ _SUFFIXES: dict[TableFormat, tuple[str, str]] = {
 
 
 def results(
+    table: Annotated[TableName, typer.Option(help="A row for each pass, or for each wheel in each run.")] = "passes",
     table_format: Annotated[TableFormat | None, typer.Option("--format", help="Default: by --out, or csv.")] = None,
     out: Annotated[Path | None, typer.Option(help="Default: stdout.")] = None,
     latest: Annotated[bool, typer.Option("--latest", help="Only the pass that each segment is judged by.")] = False,
@@ -39,11 +41,11 @@ def results(
     log: options.LogOption = options.DEFAULT_LOG,
     config: Annotated[Path, typer.Option(help="Only for GeoJSON, as the source of the route.")] = DEFAULT_CONFIG,
 ) -> None:
-    """Write the results as a table, with a row for each pass; or the grinding list."""
+    """Write the results as a table, of passes or of wheels; or the grinding list."""
     from railedge.edge.history.catch_up import read_log
     from railedge.edge.log.database import is_database
     from railedge.edge.log.selection import Selection, lines_in
-    from railedge.edge.office.planning.tables import grinding_table, passes_table
+    from railedge.edge.office.planning.tables import grinding_table, passes_table, wheels_table
     from railedge.edge.office.tables.text import write_csv, write_geojson
     from railedge.edge.stored import replacing
 
@@ -60,9 +62,13 @@ def results(
         raise RailedgeError("--partition is for passes, as Parquet.")
     if grinding_list and (latest or spectrum):
         raise RailedgeError("--latest and --spectrum are for passes, and do not go with --grinding-list.")
+    if table != "passes" and (grinding_list or latest or spectrum or partition):
+        raise RailedgeError(f"--grinding-list, --latest, --spectrum and --partition do not go with --table {table}.")
     selection = Selection.of(line, rail, from_m, to_m, since, until)
     with read_log(log, selection) as db:
-        if grinding_list:
+        if table == "wheels":
+            columns, batches = wheels_table(db, selection)
+        elif grinding_list:
             columns, batches = grinding_table(db, selection, within_days)
         else:
             columns, batches = passes_table(db, selection, latest=latest, spectrum=spectrum)

@@ -45,7 +45,8 @@ class BufferedLog:
 
     @property
     def passes_waiting(self) -> int:
-        return sum(len(entry.passes) for entry in self._entries if isinstance(entry, PassBatch))
+        batches = (entry for entry in self._entries if isinstance(entry, PassBatch))
+        return sum(not each.is_revision for batch in batches for each in batch.passes)
 
     def start(self) -> None:
         """Refuses a wrong path or another daemon's log. A failing disk is waited out."""

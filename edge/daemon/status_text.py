@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from railedge.edge.measurements.wheel.condition import WheelState
+
 _LINKS = {"ok": "good", "noisy": "noisy", "opening": "opening", "lost": "unplugged", "silent": "silent"}
 _CLOCKS = {"nothing": "not set", "system": "unsynchronised", "network": "synchronised", "gnss": "from GNSS"}
 
@@ -27,6 +29,9 @@ def facts(status: dict[str, Any]) -> dict[str, str]:
     found["Backend"] = ", ".join([status["backend"], *precisions])
     if status["fallback_reason"]:
         found["Backend"] += f" ({status['fallback_reason']})"
+    if wheels := {side: WheelState(**state) for side, state in status["wheels"].items()}:
+        problems = [problem for side, state in wheels.items() if (problem := state.problem(side))]
+        found["Wheels"] = " ".join(problems) or "good"
     if status["stale_segments"]:
         found["Stale"] = f"{status['stale_segments']:,} segments are not up to date yet"
     return found

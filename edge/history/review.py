@@ -25,6 +25,7 @@ from railedge.edge.log.passes import latest_pass_s
 from railedge.edge.log.rules import logged_record
 from railedge.edge.log.stale import Stale, Task, make_stale
 from railedge.edge.measurements.departures import JUMP_DB, CarFault, DepartureWatch, Jump
+from railedge.edge.measurements.roughness.estimate import TrackEffect
 from railedge.edge.measurements.roughness.response import Response, SideResponse
 from railedge.edge.measurements.spectrum import BIN_CENTRES
 from railedge.firmware_bridge.blocks import Array
@@ -34,6 +35,9 @@ _EARLIER_PASSES = 3
 _LEVELS = len(BIN_CENTRES) // 4 + 1  # the thirds of an octave, and the gravity offset
 _DOUBT_DB_PER_DECADE = 20.0
 _OVER_NOISE_DB = 3.0
+_PADS_PRIOR = 4.0
+_MOST_PADS = 1.1  # the natural logarithm of a change in their stiffness
+_LEFT_BY_PADS = 0.5  # of a jump's square, at most, if the track is its cause
 _TURNED_MS2 = 2.0  # 37° from upright, which costs 2 dB. A sensor's own offset drifts with the weather
 
 
@@ -88,10 +92,12 @@ class Review(Job[Compared]):
             decades = sorted(abs(math.log10(each["speed"] / row["speed"])) for each in rows[1:])[_EARLIER_PASSES // 2]
         levels_db[:, -1] = np.array([each["offset_ms2"] for each in rows], float) * JUMP_DB / _TURNED_MS2
         jumps_db = levels_db[0] - np.sort(levels_db[1:], axis=0)[_EARLIER_PASSES // 2]
+        if all(each["track"] for each in rows):
+            tracks = [TrackEffect.unpacked(from_blob(each["track"])) for each in rows]
+            jumps_db[:-1] = _without_track(levels_db[:, :-1], tracks)
         return Jump(row["segment_id"], row["time_s"], jumps_db, _DOUBT_DB_PER_DECADE * decades)
 
     def _through_response(self, rows: list[Compared]) -> Array:
-        """The wheel stays in. With it taken out, a sensor that has lost gain would show no rail to compare."""
         side = logged_record(self._db, rows[0]["response_id"], Response).sides[rows[0]["side"]]
         known = self._levels.get(rows[0]["segment_id"], {})
         levels = {row["id"]: known[row["id"]] if row["id"] in known else _with_noise_db(row, side) for row in rows}
@@ -108,6 +114,29 @@ class Review(Job[Compared]):
         for side, changes in self._changes.items():
             put_faults(self._db, self._rig_id, side, self._watches[side].faults)
             make_stale(self._db, Task.HISTORY, changes)
+
+
+def _without_track(levels_db: Array, tracks: list[TrackEffect]) -> Array:
+    """The jump of the first pass from the others, less what the track explains.
+
+    A loose mount may pass for another form of track, but no track changes its form from one pass to the next.
+    """
+    corrected_db = levels_db - np.array([each.applied_db for each in tracks])
+    is_same_form = not tracks[0].is_other_form or tracks[-1].is_other_form
+    patterns_db = np.array([tracks[0].per_pad_db, np.median([each.per_pad_db for each in tracks[1:]], axis=0)]).T
+    candidates = []
+    for each_db in (levels_db, corrected_db) if is_same_form else (levels_db,):
+        jumps_db = each_db[0] - np.sort(each_db[1:], axis=0)[_EARLIER_PASSES // 2]
+        candidates.append(jumps_db)
+        is_known = np.isfinite(jumps_db)
+        if (np.abs(jumps_db) > JUMP_DB).any():
+            known_db = patterns_db[is_known]
+            pads = np.linalg.solve(known_db.T @ known_db + _PADS_PRIOR * np.eye(2), known_db.T @ jumps_db[is_known])
+            rest_db = jumps_db - patterns_db @ pads.clip(-_MOST_PADS, _MOST_PADS)
+            if np.nansum(rest_db**2) < _LEFT_BY_PADS * np.nansum(jumps_db**2):
+                candidates.append(rest_db)
+    sizes = [np.nansum(each**2) * (1 if number else _LEFT_BY_PADS) for number, each in enumerate(candidates)]
+    return np.asarray(candidates[int(np.argmin(sizes))])
 
 
 def _differences(before: list[CarFault], now: list[CarFault]) -> list[tuple[float, float]]:

@@ -19,9 +19,10 @@ FAULT_OF_PASS = """(
 )"""
 
 _LIKE_SPEEDS = 1.22  # with no response. It spans the speeds that one baseline serves
-_LEVELS = "id, time_s, ground_speed_mps AS speed, speed_spread, offset_ms2, rail_spectrum"
+_LEVELS = "id, time_s, ground_speed_mps AS speed, speed_spread, offset_ms2, rail_spectrum, track"
 _OF_RIG = f"""
 SELECT segment_id, rig_id, side, load, response_id, coalesce(origin, '') AS origin, {_LEVELS},
+    isolated IS NULL AS has_wheel,
     was_flagged IS 0 AND NOT EXISTS (SELECT 1 FROM refits WHERE refits.origin = passes.origin) AS is_cleared
 FROM passes INDEXED BY passes_by_time LEFT JOIN roughness ON pass_id = id
 WHERE time_s > ? AND time_s <= ? AND rig_id = ? AND {COMPARABLE} ORDER BY time_s
@@ -30,6 +31,7 @@ _EARLIER = f"""
 SELECT {_LEVELS} FROM passes INDEXED BY passes_by_segment LEFT JOIN roughness ON pass_id = id
 WHERE segment_id = :segment_id AND time_s < :time_s AND {COMPARABLE}
 AND rig_id = :rig_id AND side = :side AND load = :load AND response_id IS :response_id
+AND (isolated IS NULL) = :has_wheel
 AND (response_id NOT NULL OR max(speed / :speed, :speed / speed) <= {_LIKE_SPEEDS})
 AND time_s >= max(
     coalesce((SELECT max(time_s) FROM segments JOIN marks ON {MARK_APPLIES}

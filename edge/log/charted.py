@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from railedge.edge.log.database import Database, Row
-from railedge.edge.log.derived import IS_VALID
+from railedge.edge.log.derived import IS_VALID, SHOWN
 from railedge.edge.log.marks import MARK_APPLIES, NEAR_MARK
 from railedge.edge.log.selection import Selection
 
@@ -44,7 +44,9 @@ def charted_passes(
     Each blob comes with what stands for it where it is missing.
     """
     selected, values = selection.where()
-    measures = "".join(f", {each}" for each in [*numbers, *(f"coalesce({name}, :{name})" for name in blobs)])
+    measures = "".join(
+        f", {each}" for each in [*numbers, *(f"coalesce({SHOWN.get(name, name)}, :{name})" for name in blobs)]
+    )
     cursor = db.cursor()
     cursor.row_factory = None
     cursor.execute(_PASSES.format(measures=measures, selected=selected), {**values, **blobs})

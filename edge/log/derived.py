@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from railedge.edge import quality
-from railedge.edge.log.database import Database, Row
+from railedge.edge.log.database import Database, Row, to_blob
 from railedge.edge.predictions.context import ALGORITHMS_VERSION, DerivationContext, Rules
 from railedge.edge.predictions.life import Result
 from railedge.firmware_bridge.blocks import Array
@@ -15,6 +15,10 @@ DerivedRow = dict[str, Any]
 # Whether a row of `derived` says anything about the rail. A fault of the car is then its only reason.
 HAS_CAR_FAULT = f"quality IN ('{quality.CAR_CHANGED}', '{quality.LOOSE_MOUNT}')"
 IS_VALID = f"faults = '' AND NOT {HAS_CAR_FAULT} AND quality != '{quality.PENDING}'"
+
+ROUGHNESS_ARRAYS = ("rms_um", "depth_um", "bounds_um", "third_octaves_db")
+# For a query of both `derived` and `roughness`: each array as the results show it.
+SHOWN = {name: f"coalesce(settled_{name}, {name})" for name in ROUGHNESS_ARRAYS}
 
 
 def derived_row(result: Result, context: DerivationContext) -> DerivedRow:
@@ -41,6 +45,7 @@ def derived_row(result: Result, context: DerivationContext) -> DerivedRow:
         "days_to_limit_high": days_high,
         "days_from": "network" if result.network_days else result.curve_days and "growth",
         "curve_days": result.curve_days and result.curve_days[1],
+        **{f"settled_{name}": result.settled and to_blob(getattr(result.settled, name)) for name in ROUGHNESS_ARRAYS},
     }
 
 
@@ -69,8 +74,8 @@ def put_plan(db: Database, segment_id: int, plan: dict[str, str]) -> None:
 def lives_of(db: Database, segment_id: int) -> dict[int, Row]:
     """What training needs of each row, by pass."""
     query = """
-    SELECT pass_id, life, life_ended, curve_days, rules_id, direction, rig_id FROM derived JOIN passes ON id = pass_id
-    WHERE segment_id = ?
+    SELECT pass_id, life, life_ended, curve_days, rules_id, direction, rig_id, quality
+    FROM derived JOIN passes ON id = pass_id WHERE segment_id = ?
     """
     return {row["pass_id"]: row for row in db.execute(query, (segment_id,))}
 

@@ -1,18 +1,25 @@
 """Writing and reading the log's segments and passes."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from railedge.edge.log.car_faults import COMPARABLE, FAULT_OF_PASS
 from railedge.edge.log.database import NEXT_VERSION, Database, Row, from_blob, next_version, to_blob
+from railedge.edge.log.derived import ROUGHNESS_ARRAYS
 from railedge.edge.log.rules import logged_record
 from railedge.edge.log.stale import Subject, Task, make_stale
 from railedge.edge.measurements.features import SIGNATURE_SIZE
+from railedge.edge.measurements.isolated import Isolated
 from railedge.edge.measurements.measure import Measurement, Shape
 from railedge.edge.measurements.pass_facts import PassFacts
-from railedge.edge.measurements.roughness.estimate import Roughness
+from railedge.edge.measurements.roughness.estimate import Roughness, TrackEffect
+from railedge.edge.measurements.spectrum import BANDS_MM
+from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.edge.quality import join_reasons
 from railedge.edge.rig import Rig
@@ -20,7 +27,7 @@ from railedge.firmware_bridge.blocks import Array
 
 AT_KEY = "acquisition_id = ? AND first_sample = ? AND rail = ?"
 
-_ROUGHNESS_ARRAYS = ("rms_um", "depth_um", "third_octaves_db")
+_NO_BOUNDS = np.full((2, len(BANDS_MM)), np.nan, np.float32)
 _PLAIN_FACTS = ("time_s", "side", "load", "form", "ground_speed_mps", "speed_spread", "bundle_id", "network_life")
 _SIGNAL = "CASE WHEN response_id NOT NULL THEN 'roughness' WHEN features NOT NULL THEN 'acceleration' ELSE '' END"
 # Ties go by content, so that the order of analysis does not matter.
@@ -110,7 +117,13 @@ def find_pass(db: Database, acquisition_id: int, rail_pass: Pass, segment_id: in
 
 
 def put_pass(
-    db: Database, pass_id: int | None, acquisition: Acquisition, segment_id: int, rail_pass: Pass, facts: PassFacts
+    db: Database,
+    pass_id: int | None,
+    acquisition: Acquisition,
+    segment_id: int,
+    rail_pass: Pass,
+    facts: PassFacts,
+    wheel: WheelState | None,
 ) -> int:
     if pass_id:  # it may now begin at another sample
         _record_removal(db, pass_id)
@@ -132,11 +145,13 @@ def put_pass(
         "speed_mps": rail_pass.speed_mps,
         "faults": join_reasons(facts.faults),
         "offset_ms2": rail_pass.offset_ms2,
+        "wheel": wheel and json.dumps(vars(wheel)),
         **{name: getattr(facts, name) for name in _PLAIN_FACTS},
     }
     if measured := facts.measurement:
         row |= {"spectrum": to_blob(measured.spectrum), "rail_spectrum": to_blob(measured.rail_spectrum)}
         row |= _shape_columns(measured, "")
+        row["isolated"] = measured.isolated and measured.isolated.values.tobytes()
     pass_id = db.upsert("passes", row)
     put_roughness(db, pass_id, facts)
     return pass_id
@@ -144,8 +159,16 @@ def put_pass(
 
 def put_roughness(db: Database, pass_id: int, facts: PassFacts) -> None:
     if roughness := facts.roughness:
-        row = {"pass_id": pass_id, "response_id": facts.response_id, "shortest_mm": roughness.shortest_mm}
-        arrays = {name: to_blob(getattr(roughness, name)) for name in _ROUGHNESS_ARRAYS}
+        row: dict[str, Any] = {
+            "pass_id": pass_id,
+            "response_id": facts.response_id,
+            "shortest_mm": roughness.shortest_mm,
+        }
+        arrays = {name: to_blob(getattr(roughness, name)) for name in ROUGHNESS_ARRAYS}
+        row |= {
+            "doubts": join_reasons(roughness.doubts),
+            "track": roughness.track and to_blob(roughness.track.packed()),
+        }
         db.upsert("roughness", row | arrays | _shape_columns(roughness, "rough_"))
 
 
@@ -203,12 +226,22 @@ def _facts(db: Database, row: Mapping[str, Any]) -> PassFacts:
     measurement = roughness = None
     if shape := _shape_of(row, ""):
         spectra = (None if row[name] is None else from_blob(row[name]) for name in ("spectrum", "rail_spectrum"))
-        measurement = Measurement(shape, _to_signature(row["signature"]), *spectra)
+        isolated = row["isolated"] and Isolated(np.frombuffer(row["isolated"], "<f2"))
+        spectrum, rail_spectrum = spectra
+        measurement = Measurement(shape, _to_signature(row["signature"]), spectrum, rail_spectrum, isolated)
     if row["response_id"]:
-        rms_um, depth_um, third_octaves_db = (from_blob(row[name]) for name in _ROUGHNESS_ARRAYS)
         shape = _shape_of(row, "rough_")
-        signature = _to_signature(row["rough_signature"]) if shape else None
-        roughness = Roughness(rms_um, depth_um, third_octaves_db, shape, signature, row["shortest_mm"])
+        roughness = Roughness(
+            rms_um=from_blob(row["rms_um"]),
+            depth_um=from_blob(row["depth_um"]),
+            bounds_um=from_blob(row["bounds_um"]).reshape(2, -1) if row["bounds_um"] else _NO_BOUNDS,
+            third_octaves_db=from_blob(row["third_octaves_db"]),
+            shape=shape,
+            signature=_to_signature(row["rough_signature"]) if shape else None,
+            shortest_mm=row["shortest_mm"],
+            doubts=tuple(filter(None, row["doubts"].split(";"))),
+            track=row["track"] and TrackEffect.unpacked(from_blob(row["track"])),
+        )
     return PassFacts(
         **{name: row[name] for name in _PLAIN_FACTS},
         rig=logged_record(db, row["rig_id"], Rig),

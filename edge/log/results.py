@@ -11,7 +11,7 @@ import numpy as np
 
 from railedge.edge import quality
 from railedge.edge.log.database import Database, from_blob
-from railedge.edge.log.derived import HAS_CAR_FAULT
+from railedge.edge.log.derived import HAS_CAR_FAULT, SHOWN
 from railedge.edge.log.selection import EVERYTHING, Selection
 from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, band_rms
 from railedge.edge.table import Columns, Table, column_of, table_of
@@ -21,6 +21,7 @@ _ROWS_PER_BATCH = 10_000
 _BANDS = [band.replace("-", "_") for band in BANDS_MM]
 _ACCEL = [f"accel_{band}_ms2" for band in _BANDS]
 _RMS, _DEPTH = ([f"{kind}_{band}_um" for band in _BANDS] for kind in ("rms", "depth"))
+_BOUNDS = [f"{name}{end}" for end in ("_low", "_high") for name in _RMS]
 LEVEL_COLUMNS = [*_RMS, *_DEPTH]
 THIRD_OCTAVES_MM = (1000, 800, 630, 500, 400, 315, 250, 200, 160, 125, 100, 80, 63, 50, 40, 31.5, 25, 20, 16, 12.5, 10)
 _PREDICTED = [name + end for name in ("chi_forecast", "life_left", "days_to_limit") for end in ("", "_low", "_high")]
@@ -36,18 +37,20 @@ COLUMNS: Columns = {
     **dict.fromkeys(["days_from", "unavailable", "direction", "car", "calibration", "bundle"], str),
     "simulated": bool,
     "life": int,
+    **dict.fromkeys(sorted(_BOUNDS, key=lambda name: _RMS.index(name.rpartition("_")[0])), float),
 }
 SPECTRUM_COLUMNS: Columns = {f"level_{mm:g}mm_db".replace(".", "_"): float for mm in THIRD_OCTAVES_MM}
 
 # For those who go on to ask the log more of a row.
 KEY_COLUMNS: Columns = {"pass_id": int, "segment_id": int, "time_s": float, "rules_id": str, "life_ended": bool}
 
+_ROUGHNESS = ", ".join(f"iif(response_id IS NULL, NULL, {shown}) AS {name}" for name, shown in SHOWN.items())
 _QUERY = f"""
 SELECT passes.id AS pass_id, segment_id, rules_id, life_ended,
        time_s, iif(instr(faults, 'undated'), NULL, time_s) AS time,
        line, passes.rail, start_m, end_m, speed_mps * 3.6 AS speed_kmh, quality, unavailable, spectrum,
        features IS NOT NULL AS is_measured, coalesce(rough_wavelength_mm, wavelength_mm) AS wavelength_mm,
-       rms_um, depth_um, third_octaves_db, life, corrugated, chi, chi_pass,
+       {_ROUGHNESS}, life, corrugated, chi, chi_pass,
        json_extract(forecast, '$[0][1]') AS chi_forecast, json_extract(forecast, '$[0][0]') AS chi_forecast_low,
        json_extract(forecast, '$[0][2]') AS chi_forecast_high, life_left, life_left_low, life_left_high,
        days_from, days_to_limit, days_to_limit_low,
@@ -115,18 +118,19 @@ def _unpacked(cells: dict[str, Any]) -> dict[str, Any]:
     bins, has_spectrum = _matrix(cells["spectrum"], BAND_BINS.shape[1])
     accel = band_rms(bins)
     (rms, is_rough), (depth, _) = (_matrix(cells[name], len(_BANDS)) for name in ("rms_um", "depth_um"))
+    bounds, _ = _matrix(cells["bounds_um"], len(_BOUNDS))
     levels, _ = _matrix(cells["third_octaves_db"], len(SPECTRUM_COLUMNS))
     no_accel, no_rms, no_depth = (np.isnan(each).sum(axis=1) for each in (accel, rms, depth))
+    is_explained = np.array([any(word in each for word in quality.DOUBTS) for each in cells["quality"]])
     lacks = (
         np.array(cells["is_measured"], bool) & ~has_spectrum,
         has_spectrum & (no_accel > 0),
-        is_rough & (no_rms > no_accel),
+        is_rough & (no_rms > no_accel) & ~is_explained,
         is_rough & (no_depth > no_rms),
     )
+    names = [*_ACCEL, *_RMS, *_DEPTH, *_BOUNDS, *SPECTRUM_COLUMNS]
     return {
-        **dict(
-            zip([*_ACCEL, *_RMS, *_DEPTH, *SPECTRUM_COLUMNS], np.hstack([accel, rms, depth, levels]).T, strict=True)
-        ),
+        **dict(zip(names, np.hstack([accel, rms, depth, bounds, levels]).T, strict=True)),
         "unavailable": list(map(_unavailable, cells["unavailable"], *(each.tolist() for each in lacks))),
     }
 

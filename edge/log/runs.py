@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from railedge.edge.log.database import Database, DatabaseError, connect
 from railedge.edge.log.ownership import has_daemon
 from railedge.edge.log.stale import Task, count_stale
+from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Segment
 from railedge.edge.position.locator import Location
 from railedge.firmware_bridge.blocks import Array
@@ -50,6 +51,7 @@ class RunStatus(BaseModel):
     passes_dropped: int = 0
     deadline_misses: int = 0
     max_latency_ms: float | None = None
+    wheels: dict[str, WheelState] = {}  # by side, as they were last judged
     # Only of a live run.
     link: str | None = None
     clock: str | None = None

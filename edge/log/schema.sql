@@ -64,7 +64,7 @@ CREATE TABLE passes (
     features BLOB,  -- arrays are little-endian float32
     signature BLOB,
     spectrum BLOB,
-    rail_spectrum BLOB,  -- without joints and welds
+    rail_spectrum BLOB,  -- without the wheel, joints and welds
     wavelength_mm REAL,
     prominence_db REAL,
     bundle_id TEXT REFERENCES records,
@@ -74,11 +74,14 @@ CREATE TABLE passes (
     origin TEXT,  -- in an office: the log that measured it
     own_rules_id TEXT REFERENCES records,  -- in an office: the rules that it had in that log
     was_flagged INTEGER,  -- only from an office of format 1, which kept the car's own verdict and not its refits
+    isolated BLOB,  -- float16: see measurements/isolated.py. NULL from format 1, whose rail_spectrum holds the wheel
+    wheel TEXT,  -- JSON: the state of the wheel on this side, on one pass in each 600 m
     UNIQUE (acquisition_id, first_sample, rail)
 );
 CREATE INDEX passes_by_version ON passes (acquisition_id, version, first_sample, rail, origin);
 CREATE INDEX passes_by_segment ON passes (segment_id, time_s);
 CREATE INDEX passes_by_time ON passes (time_s);
+CREATE INDEX passes_with_wheel ON passes (time_s) WHERE wheel NOT NULL;
 
 -- A merge must tell a pass that was removed from one that a log never had.
 CREATE TABLE removed_passes (
@@ -139,7 +142,10 @@ CREATE TABLE roughness (
     rough_features BLOB,
     rough_signature BLOB,
     rough_wavelength_mm REAL,
-    rough_prominence_db REAL
+    rough_prominence_db REAL,
+    bounds_um BLOB,  -- the low ends of the RMS's interval, and then the high ends
+    doubts TEXT NOT NULL DEFAULT '',
+    track BLOB  -- by third of an octave: the correction, and the pattern of the pads. Last, 1 on another form of track
 );
 
 CREATE TABLE derived (
@@ -163,7 +169,12 @@ CREATE TABLE derived (
     days_to_limit_high REAL,
     days_from TEXT,
     curve_days REAL,  -- kept where the network gave the date too, so that the next one can be held against it
-    algorithms INTEGER NOT NULL DEFAULT 1  -- the version that made this row
+    algorithms INTEGER NOT NULL DEFAULT 1,  -- the version that made this row
+    -- These replace their namesakes in `roughness`, where the segment's other passes have corrected or flagged them.
+    settled_rms_um BLOB,
+    settled_depth_um BLOB,
+    settled_bounds_um BLOB,
+    settled_third_octaves_db BLOB
 );
 
 -- The periods in which one side of a car was not as it had been.

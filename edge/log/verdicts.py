@@ -5,7 +5,7 @@ from typing import Any
 
 from railedge.edge import quality
 from railedge.edge.log.database import Database, Row
-from railedge.edge.log.derived import IS_VALID
+from railedge.edge.log.derived import IS_VALID, SHOWN
 from railedge.edge.log.selection import Selection
 from railedge.edge.log.stale import Task
 
@@ -21,7 +21,8 @@ FROM segments WHERE {{segments}}
 """
 # Another car's lives are numbered in its own way.
 _EARLIER = f"""
-SELECT id, chi, rms_um, depth_um {_OF_SEGMENT} LEFT JOIN roughness ON roughness.pass_id = id
+SELECT id, chi, {SHOWN["rms_um"]}, {SHOWN["depth_um"]}
+{_OF_SEGMENT} LEFT JOIN roughness ON roughness.pass_id = id
 WHERE segment_id = :segment_id AND time_s BETWEEN :begun_s AND :time_s AND {IS_VALID} AND {{passes}}
 AND (chi NOT NULL OR rms_um NOT NULL) AND ({_SAME_LIFE} OR rig_id != (SELECT rig_id FROM passes WHERE id = :pass_id))
 ORDER BY time_s DESC LIMIT 200

@@ -47,6 +47,8 @@ class ChiFit(Record):
     weights: tuple[PositiveFloat, ...]
     variances: tuple[PositiveFloat, ...]
     threshold: PositiveFloat = 4.0  # standard deviations of healthy rail
+    # Of acceleration: by how much the wheel would have raised the healthy passes. None if it was left in them.
+    wheel_gain: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _check_shapes(self) -> "ChiFit":
@@ -101,6 +103,12 @@ def usual_speed_range(speeds_mps: Sequence[float | None]) -> tuple[float, float]
     first = int(within_tolerance.argmax())
     usual = float(np.median(known[first : first + within_tolerance[first]]))
     return usual * (1 - SPEED_TOLERANCE), usual * (1 + SPEED_TOLERANCE)
+
+
+def usual_wheel_gain(gains: Sequence[float | None]) -> float | None:
+    """None for a pass that still holds its wheel, and so for a fit on mostly such passes."""
+    known = [gain for gain in gains if gain]
+    return round(float(np.median(known)), 3) if len(known) > len(gains) / 2 else None
 
 
 def fit_chi(

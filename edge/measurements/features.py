@@ -108,6 +108,11 @@ def _entropy(shares: Array) -> float:
     return -float(shares @ np.log(shares + _TINY))
 
 
+def with_gain(features: Array, gain: float) -> Array:
+    """Those of the same signal, that many times as large."""
+    return np.asarray(features * gain ** np.array([feature.gain_power for feature in FEATURES], np.float32))
+
+
 def signature_of(waveform: Array, power: Array, layout: PassLayout) -> Array:
     """Bands are equal in octaves along a line, and in hertz at a fixed site."""
     edges = _EDGES_PER_M * layout.length_m if layout.spacing_mm else np.linspace(0, layout.points / 2, BANDS + 1)

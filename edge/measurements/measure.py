@@ -7,7 +7,8 @@ from scipy import fft
 
 from railedge.edge.measurements import spectrum
 from railedge.edge.measurements.features import extract_features, signature_of
-from railedge.edge.measurements.rail_signal import rail_lines, sustained_bursts
+from railedge.edge.measurements.isolated import Isolated
+from railedge.edge.measurements.rail_signal import sustained_bursts
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
@@ -31,30 +32,37 @@ class Measurement:
     shape: Shape
     signature: Array
     spectrum: Array | None  # (m/s²)² in each wavelength bin; None with no speed
-    rail_spectrum: Array | None  # the same without joints and welds; None at a fixed site
+    rail_spectrum: Array | None = None  # the same without the wheel, joints and welds; None at a fixed site
+    isolated: Isolated | None = None  # None there too, and from release 0.1.0, which left the wheel in
+
+    @property
+    def wheel_gain(self) -> float | None:
+        return self.isolated.wheel_gain if self.isolated else None
 
 
 def measure(
-    waveform: Array, layout: PassLayout, ground_speed_mps: float | None
-) -> tuple[Measurement, tuple[Array, float] | None]:
-    """Also gives the rail's spectral lines, which are too many to log, for the roughness."""
-    signal = fuse(waveform[layout.vertical])
+    waveform: Array, layout: PassLayout, ground_speed_mps: float | None, without_wheel: Array | None = None
+) -> Measurement:
+    """What needs no other pass. `without_wheel` takes the place of the fused vertical channels."""
+    signal = fuse(waveform[layout.vertical]) if without_wheel is None else without_wheel
     power = spectrum.power_spectrum(waveform)
     signature = signature_of(waveform, power, layout)
     if not ground_speed_mps:
         shape = describe_shape(signal, _FEWEST_CYCLES, layout.points / spectrum.SAMPLES_PER_WAVE, None)
-        return Measurement(shape, signature, None, None), None
+        return Measurement(shape, signature, None)
     spacing_m = layout.spacing_mm / 1000 if layout.spacing_mm else ground_speed_mps / layout.rate_hz
     length_m = layout.points * spacing_m
-    highest_per_m = min(layout.rate_hz / spectrum.SAMPLES_PER_WAVE / ground_speed_mps, 0.5 / spacing_m)
+    highest_per_m = resolved_per_m(layout, ground_speed_mps, spacing_m)
     bins = spectrum.bin_power(power[layout.vertical].mean(axis=0), length_m, highest_per_m)
     lowest, highest = length_m * 1000 / spectrum.LONGEST_MM, length_m * min(highest_per_m, 1000 / spectrum.SHORTEST_MM)
-    if not layout.spacing_mm:
-        return Measurement(describe_shape(signal, lowest, highest, length_m), signature, bins, None), None
-    lines, share = rail_lines(signal, spacing_m)
-    rail_bins = spectrum.bin_power(spectrum.line_power(lines, layout.points, share), length_m, highest_per_m)
-    shape = describe_shape(_keep_lines(signal, lowest, highest), lowest, highest, length_m)
-    return Measurement(shape, signature, bins, rail_bins), (lines, share)
+    if layout.spacing_mm:
+        signal = _keep_lines(signal, lowest, highest)
+    return Measurement(describe_shape(signal, lowest, highest, length_m), signature, bins)
+
+
+def resolved_per_m(layout: PassLayout, speed_mps: float, spacing_m: float) -> float:
+    """The highest wavenumber that the samples and the points both hold."""
+    return min(layout.rate_hz / spectrum.SAMPLES_PER_WAVE / speed_mps, 0.5 / spacing_m)
 
 
 def describe_shape(signal: Array, lowest: float, highest: float, length_m: float | None) -> Shape:

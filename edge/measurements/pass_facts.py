@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 from railedge.edge import quality
 from railedge.edge.config import Config
 from railedge.edge.measurements.chi_fit import ChiFit
-from railedge.edge.measurements.measure import Measurement, Shape, measure
+from railedge.edge.measurements.features import with_gain
+from railedge.edge.measurements.isolation import RailSignal
+from railedge.edge.measurements.measure import Measurement, Shape, fuse
+from railedge.edge.measurements.rail_signal import impact_mask, rail_lines
 from railedge.edge.measurements.roughness.estimate import Correction, Roughness, carry_depth
-from railedge.edge.measurements.roughness.response import Response
-from railedge.edge.passes.rail_pass import Pass
+from railedge.edge.measurements.roughness.response import Response, response_for
 from railedge.edge.rig import Rig
 from railedge.firmware_bridge.blocks import Array
 
@@ -61,24 +63,36 @@ class PassFacts:
             return quality.OTHER_SENSORS
         if fit.shortest_mm and self.roughness is None:
             return quality.NO_RESPONSE
+        doubts = self.roughness.doubts if self.roughness else ()
+        if doubts and quality.CONTACT_LOSS not in doubts:  # rail that throws the wheel off is corrugated for sure
+            return doubts[0]
         shape = self.shape(fit.shortest_mm)
-        return shape if shape and fit.covers(self.ground_speed_mps) else quality.UNCALIBRATED_SPEED
+        if not (shape and fit.covers(self.ground_speed_mps)):
+            return quality.UNCALIBRATED_SPEED
+        gain = 1.0 if fit.shortest_mm else self._wheel_gain_for(fit)
+        return shape if gain == 1 else replace(shape, features=with_gain(shape.features, gain))
+
+    def _wheel_gain_for(self, fit: ChiFit) -> float:
+        """Release 0.1.0 left the wheel in, so a pass and its fit may differ in that. The fit sets the scale."""
+        assert self.measurement
+        if own_gain := self.measurement.wheel_gain:
+            return own_gain if fit.wheel_gain is None else 1.0
+        return 1 / (fit.wheel_gain or 1.0)
 
     def response_among(self, responses: tuple[Response, ...]) -> Response | None:
-        own = (self.rig.id, self.load, self.form)
-        suited = (each for each in responses if (each.rig.id, each.load, each.form) == own and self.side in each.sides)
-        return next(suited, None) if self.measurement and self.measurement.rail_spectrum is not None else None
+        if self.measurement is None or self.measurement.rail_spectrum is None:
+            return None
+        return response_for(responses, self.rig, self.load, self.form, self.side)
 
     def correction(self, response: Response) -> Correction:
-        assert self.ground_speed_mps
-        side = response.sides[self.side]
-        return Correction(side, response.shortest_mm, self.rig.layout, self.ground_speed_mps, self.speed_spread)
+        assert self.ground_speed_mps and self.measurement
+        return Correction(
+            response, self.side, self.measurement, self.rig.layout, self.ground_speed_mps, self.speed_spread
+        )
 
 
-def assess(rail_pass: Pass, time_s: float, config: Config, responses: tuple[Response, ...]) -> PassFacts:
-    measurement = lines = None
-    if rail_pass.waveform is not None:
-        measurement, lines = measure(rail_pass.waveform, config.layout, rail_pass.ground_speed_mps)
+def assess(measured: RailSignal, time_s: float, config: Config, responses: tuple[Response, ...]) -> PassFacts:
+    rail_pass = measured.rail_pass
     facts = PassFacts(
         time_s=time_s,
         rig=config.rig,
@@ -88,18 +102,22 @@ def assess(rail_pass: Pass, time_s: float, config: Config, responses: tuple[Resp
         ground_speed_mps=rail_pass.ground_speed_mps,
         speed_spread=rail_pass.speed_spread,
         faults=rail_pass.faults,
-        measurement=measurement,
+        measurement=measured.measurement,
     )
     response = facts.response_among(responses)
-    if response is None or measurement is None:
+    if response is None:
         return facts
-    return replace(facts, response_id=response.id, roughness=facts.correction(response).estimate(measurement, lines))
+    return replace(facts, response_id=response.id, roughness=facts.correction(response).estimate(measured.lines))
 
 
 def reassess(facts: PassFacts, response: Response, waveform: Array | None) -> PassFacts:
-    """A logged pass under another response: exactly from its waveform, or else from its spectrum."""
-    assert facts.measurement
-    lines = None if waveform is None else measure(waveform, facts.rig.layout, facts.ground_speed_mps)[1]
-    roughness = facts.correction(response).estimate(facts.measurement, lines)
+    """A logged pass under another response. Its RMS is exact. Its depth and CHI are best with its waveform."""
+    lines = None
+    if waveform is not None:
+        layout = facts.rig.layout
+        signal = fuse(waveform[layout.vertical])
+        spacing_m = layout.length_m / layout.points
+        lines = rail_lines(signal, spacing_m, impact_mask(signal, spacing_m))
+    roughness = facts.correction(response).estimate(lines)
     roughness = roughness if lines else carry_depth(facts.roughness, roughness)
     return replace(facts, response_id=response.id, roughness=roughness)

@@ -22,12 +22,12 @@ _RINGING_RATIO = 2.5
 _BURST_RATIO = 9.0
 
 
-def rail_lines(signal: Array, spacing_m: float, *, with_impacts: bool = False) -> tuple[Array, float]:
-    """The lines of the acceleration along the last axis, and the share of its power that was kept."""
+def rail_lines(signal: Array, spacing_m: float, mask: Array | None) -> tuple[Array, float]:
+    """The lines of the acceleration along the last axis, and the share of its power that the mask kept."""
     points = signal.shape[-1]
     window = end_taper(points, min(0.1, _TAPER_M / spacing_m / points))
     lines = fft.rfft(signal * window)
-    if with_impacts or (mask := _impact_mask(signal, spacing_m)) is None:
+    if mask is None:
         return lines, _mean_square(window)
     integrator, differentiator = _integrator_and_differentiator(points, spacing_m)
     return fft.rfft(fft.irfft(lines * integrator, points) * mask) * differentiator, _mean_square(window * mask)
@@ -60,7 +60,7 @@ def _block_energy(signal: Array, spacing_m: float) -> tuple[int, Array]:
     return size, np.einsum("ij,ij->i", blocks, blocks)
 
 
-def _impact_mask(signal: Array, spacing_m: float) -> Array | None:
+def impact_mask(signal: Array, spacing_m: float) -> Array | None:
     """0 over each impact and its ringing, and 1 elsewhere. None where there is no impact."""
     slope = np.zeros_like(signal)  # a small weld shows only in short waves
     np.subtract(signal[1:], signal[:-1], out=slope[1:])

@@ -17,7 +17,8 @@ _TAPER_SHARE = 0.02
 
 # Twelfths of an octave from 1,122 mm down to 8.9 mm, with 300 mm and 30 mm as edges, so that the
 # bins add up to whole bands and to third octaves. The edges are in cycles per metre.
-BIN_EDGES = 10.0 ** (np.arange(-2, 83) / 40)
+KNOTS_PER_DECADE = 40  # of the bins, and of every curve over frequency
+BIN_EDGES = 10.0 ** (np.arange(-2, 83) / KNOTS_PER_DECADE)
 BIN_EDGES[[23, 63]] = 1000 / 300, 1000 / 30
 BIN_CENTRES = np.sqrt(BIN_EDGES[:-1] * BIN_EDGES[1:])
 BAND_BINS = np.array([(1000 / long < BIN_CENTRES) & (1000 / short > BIN_CENTRES) for short, long in BANDS_MM.values()])

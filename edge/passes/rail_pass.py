@@ -1,6 +1,6 @@
 """A pass: one segment of one rail, crossed once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from railedge.firmware_bridge.blocks import Array
@@ -27,3 +27,7 @@ class Pass:
     speed_spread: float = 0.0  # from the slowest to the fastest, as a share of the mean
     form: str = ""  # of the track
     offset_ms2: float | None = None  # the mean of its vertical channels along a line: gravity, if they pass it
+
+    def with_fault(self, fault: str) -> "Pass":
+        """One that has a fault already keeps it."""
+        return self if self.faults else replace(self, faults=(fault,), waveform=None)

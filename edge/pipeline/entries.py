@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from railedge.edge.log.acquisitions import Origin
 from railedge.edge.log.runs import Timing
+from railedge.edge.measurements.isolation import RailSignal
 from railedge.edge.measurements.pass_facts import PassFacts, assess
+from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Pass
 from railedge.edge.pipeline.installation import Installation
 
@@ -30,6 +32,8 @@ class MeasuredPass:
     rail_pass: Pass
     facts: PassFacts  # its time counts from the start of its stream, whose date may yet change
     timing: Timing
+    wheel: WheelState | None
+    is_revision: bool  # of a live pass that was stored already
 
 
 @dataclass(frozen=True)
@@ -57,16 +61,18 @@ Entry = PassBatch | Event | WrongRate | Origin  # an origin alone dates its stre
 
 
 def measure_pass(
-    rail_pass: Pass, elapsed_s: float, timing: Timing, installation: Installation, networks: "Networks | None"
+    measured: RailSignal, elapsed_s: float, timing: Timing, installation: Installation, networks: "Networks | None"
 ) -> MeasuredPass:
     """`timing` has the stages before this one."""
     watch = Stopwatch()
-    facts = assess(rail_pass, elapsed_s, installation.site.config, installation.rules.responses)
-    measure_ms = watch.lap_ms()
+    rail_pass = measured.rail_pass
+    facts = assess(measured, elapsed_s, installation.site.config, installation.rules.responses)
+    measure_ms = timing.measure_ms + watch.lap_ms()
     if networks:
         life_left = _life_from_waveform(rail_pass, facts, installation, networks)
         facts = replace(facts, bundle_id=networks.bundle.manifest.id, network_life=life_left)
-    return MeasuredPass(rail_pass, facts, replace(timing, measure_ms=measure_ms, life_ms=watch.lap_ms()))
+    timing = replace(timing, measure_ms=measure_ms, life_ms=watch.lap_ms())
+    return MeasuredPass(rail_pass, facts, timing, measured.wheel, measured.is_revision)
 
 
 def _life_from_waveform(

@@ -44,7 +44,7 @@ class FileAnalysis:
         self._log = log
         self._next_s = start_s
         self._restated = restated
-        self._pipeline = Pipeline(installation, networks, status, self._write)
+        self._pipeline = Pipeline(installation, networks, status, self._write, is_live=False)
         self._seen: set[str] = set()
         self._acquisition: Acquisition | None = None
         self._is_excerpt = False
@@ -77,6 +77,9 @@ class FileAnalysis:
         self._pipeline.status.frames_rejected += run.recording.rejected
         if self._next_s is not None and not self._is_excerpt:
             self._next_s = end_s
+
+    def store_held_passes(self) -> None:
+        self._pipeline.store_held_passes()
 
     def _write(self, entry: Entry) -> bool:
         self._log.write(entry)
@@ -148,6 +151,7 @@ def analyze_runs(
                         show((done + share) / len(runs))
         except BaseException:
             with suppress(DatabaseError):  # what was read before the fault keeps its results
+                analysis.store_held_passes()
                 log.finish(_CATCH_UP_AFTER_A_FAULT_S)
             raise
         log.finish()

@@ -28,6 +28,7 @@ from railedge.edge.log.passes import (
 from railedge.edge.log.rules import rules_by_line
 from railedge.edge.log.runs import RunLog, Timing
 from railedge.edge.log.stale import Stale, Task, is_segment_stale, make_stale
+from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.edge.pipeline.entries import MeasuredPass, PassBatch, Stopwatch
 from railedge.edge.predictions.context import Rules
@@ -46,6 +47,8 @@ class Arrival:
     known: Row | None  # what an earlier analysis stored of it
     rules: Rules
     is_skipped: bool  # since it comes from a damaged capture, and would spoil the known pass
+    wheel: WheelState | None
+    is_revision: bool
 
     @property
     def is_dated(self) -> bool:
@@ -107,7 +110,9 @@ class PassWriter:
         logged = LoggedPass(known["id"] if known else 0, facts, Source(facts.rig.id, facts.bundle_id), order)
         is_skipped = bool(known and is_excerpt and not known["faults"] and _SPOILT.intersection(facts.faults))
         timing = replace(measured.timing, history_ms=watch.lap_ms())
-        return Arrival(rail_pass, logged, timing, segment_id, known, rules, is_skipped)
+        return Arrival(
+            rail_pass, logged, timing, segment_id, known, rules, is_skipped, measured.wheel, measured.is_revision
+        )
 
     def _derive_rows(self, arrivals: list[Arrival]) -> dict[Segment, Replay]:
         replays = {}
@@ -133,7 +138,7 @@ class PassWriter:
         for each in own:
             each.segment_id = segment_id
             each.logged.id = put_pass(
-                db, each.logged.id or None, acquisition, segment_id, each.rail_pass, each.logged.facts
+                db, each.logged.id or None, acquisition, segment_id, each.rail_pass, each.logged.facts, each.wheel
             )
             if replay is None:
                 self._queue(each)
@@ -144,6 +149,8 @@ class PassWriter:
             make_stale(db, Task.REVIEW, ((facts.rig.id, facts.time_s) for facts in compared))
         _share_time(own, watch)
         for each in own:
+            if each.is_revision and each.known:
+                continue
             each.timing.end_after((watch.now_ns - each.rail_pass.arrived_ns) / 1e6)
             self._run.add_timing(each.logged.id, segment, each.timing)
 

@@ -2,13 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from railedge.edge import quality
 from railedge.edge.log.acquisitions import Origin
 from railedge.edge.log.runs import RunStatus, Timing
+from railedge.edge.measurements.isolation import RailSignal, RunIsolation
+from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.passes.rail_pass import Pass
 from railedge.edge.pipeline.entries import Entry, Event, MeasuredPass, PassBatch, Stopwatch, WrongRate, measure_pass
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _LARGEST_SPEED_RATIO = 1.3  # of the reported speed to that by the chainage, or the other way
 _PASSES_PER_BATCH = 32  # each is one transaction
+_REVISIONS_PER_BATCH = 8  # the daemon serves its port between them
 # By the kind of event. Any other is a warning.
 _LEVELS = {
     **dict.fromkeys(["link_ok", "link_restored", "gnss_restored", "right_rate", "caught_up", "dated"], logging.INFO),
@@ -75,6 +78,8 @@ class Pipeline:
         status: RunStatus,
         submit: Callable[[Entry], bool],
         now_s: Callable[[], float] = time.time,
+        *,
+        is_live: bool = True,
     ) -> None:
         """`submit` says whether the log has room for an entry."""
         self.installation = installation
@@ -88,6 +93,11 @@ class Pipeline:
         self._origin = Origin("", 0.0, DatedBy.NOTHING)
         self._dating = Dating(start_s=0.0, dated_by=DatedBy.NOTHING)
         self._lost_before = 0
+        self._is_live = is_live
+        self._isolation = RunIsolation(self._config, is_live=is_live)
+        self._lags_s: dict[int, float] = {}  # by first sample: of the passes that may yet be measured
+        for response in installation.rules.responses:
+            _ = response.track_judge  # it takes a tenth of a second to make, which a pass cannot spare
 
     @property
     def is_dated(self) -> bool:
@@ -101,6 +111,7 @@ class Pipeline:
         before = self._cutter
         self.end_stream()
         self._cutter = PassCutter(self.installation.site.survey, block.stream)
+        self._isolation = RunIsolation(self._config, is_live=self._is_live)
         self._dating = Dating(start_s=block.stream.start_s or 0.0, dated_by=DatedBy.NOTHING)
         self._origin = origin or self.origin_of(block.stream, self._dating)
         if before and keeps_leg:
@@ -119,7 +130,7 @@ class Pipeline:
         passes = self._cutter.push(block, arrived_ns)
         self.status.samples_received += len(block)
         if is_overdue:
-            passes = [_unmeasured(each, quality.OVERLOAD) for each in passes]
+            passes = [each.with_fault(quality.OVERLOAD) for each in passes]
         self._process(self._cutter, passes, Timing(decode_ms=decode_ms, cut_ms=watch.lap_ms()))
 
     def end_stream(self) -> None:
@@ -128,7 +139,13 @@ class Pipeline:
             # A pass that only the feed's end could close is timed from that end.
             ended_ns = time.monotonic_ns()
             self._process(cutter, [replace(last, arrived_ns=ended_ns) for last in cutter.finish()], Timing())
+            self.store_held_passes()
             self._lost_before = self.status.samples_lost
+
+    def store_held_passes(self) -> None:
+        """Those of a run's opening, which would have been judged with later ones."""
+        self._store(self._isolation.finish, Timing())
+        self._lags_s = {}
 
     def origin_of(self, stream: Stream, dating: Dating) -> Origin:
         simulated = stream.simulated or self._config.track.simulated
@@ -158,6 +175,7 @@ class Pipeline:
             if dating.dated_by:
                 self.redate(stream, dating)
         if (from_sample := dating.wrong_rate_from) is not None and before.wrong_rate_from is None:
+            self._isolation.discredit(from_sample, quality.WRONG_RATE)
             self._submit(WrongRate(self._origin, from_sample))
 
     def _process(self, cutter: PassCutter, passes: list[Pass], shared: Timing) -> None:
@@ -168,18 +186,40 @@ class Pipeline:
             return
         is_wrong_rate = self._dating.wrong_rate_from is not None
         passes = [
-            _unmeasured(each, quality.WRONG_RATE) if is_wrong_rate or _speeds_disagree(each) else each
-            for each in passes
+            each.with_fault(quality.WRONG_RATE) if is_wrong_rate or _speeds_disagree(each) else each for each in passes
         ]
-        for start in range(0, len(passes), _PASSES_PER_BATCH):
-            batch = passes[start : start + _PASSES_PER_BATCH]
-            is_kept = self._submit(PassBatch(self._origin, [self._measure(each, shared) for each in batch]))
-            self.status.passes_dropped += sum(not is_kept or quality.OVERLOAD in each.faults for each in batch)
+        self._lags_s |= {each.first_index: self._dating.lag_s for each in passes}
+        self._store(lambda responses: self._isolation.push(passes, responses), shared)
+        if not self._isolation.is_opening:
+            self._lags_s = {}
         self.alerts.add(passes)
 
-    def _measure(self, rail_pass: Pass, shared: Timing) -> MeasuredPass:
-        elapsed_s = self._dating.lag_s + self._config.elapsed_s(rail_pass.first_index)
-        return measure_pass(rail_pass, elapsed_s, shared, self.installation, self._networks)
+    def _store(self, isolate: Callable[[Sequence[Response]], Iterable[list[RailSignal]]], shared: Timing) -> None:
+        watch = Stopwatch()
+        for ready in isolate(self.installation.rules.responses):
+            timing = replace(shared, measure_ms=watch.lap_ms() / max(1, len(ready)))
+            size = _REVISIONS_PER_BATCH if ready and ready[0].is_revision else _PASSES_PER_BATCH
+            for start in range(0, len(ready), size):
+                batch = ready[start : start + size]
+                is_kept = self._submit(PassBatch(self._origin, [self._measure(each, timing) for each in batch]))
+                fresh = (each.rail_pass for each in batch if not each.is_revision)
+                self.status.passes_dropped += sum(not is_kept or quality.OVERLOAD in each.faults for each in fresh)
+            self._note_wheels(ready)
+            watch.lap_ms()
+
+    def _measure(self, measured: RailSignal, timing: Timing) -> MeasuredPass:
+        first_index = measured.rail_pass.first_index
+        elapsed_s = self._lags_s[first_index] + self._config.elapsed_s(first_index)
+        return measure_pass(measured, elapsed_s, timing, self.installation, self._networks)
+
+    def _note_wheels(self, measured: list[RailSignal]) -> None:
+        for each in measured:
+            if each.wheel:
+                side = each.rail_pass.side
+                before = self.status.wheels.get(side)
+                self.status.wheels[side] = each.wheel
+                if (problem := each.wheel.problem(side)) and not (before and before.problem(side) == problem):
+                    self.report("wheel", problem)
 
 
 def _speeds_disagree(rail_pass: Pass) -> bool:
@@ -187,7 +227,3 @@ def _speeds_disagree(rail_pass: Pass) -> bool:
     if not (rail_pass.speed_mps and rail_pass.ground_speed_mps):
         return False
     return not 1 / _LARGEST_SPEED_RATIO <= rail_pass.speed_mps / rail_pass.ground_speed_mps <= _LARGEST_SPEED_RATIO
-
-
-def _unmeasured(rail_pass: Pass, fault: str) -> Pass:
-    return rail_pass if rail_pass.faults else replace(rail_pass, faults=(fault,), waveform=None)

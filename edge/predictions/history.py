@@ -1,6 +1,7 @@
 """A segment's history: each pass in time order to its result, never looking ahead."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pydantic import BaseModel, Field
 
@@ -57,6 +58,11 @@ class History(BaseModel):
         if facts.roughness is None:
             causes = result.reasons if context.rules.responses else result.unavailable
             causes.append(quality.NO_RESPONSE)
+        elif (settled := self.life.place.settle(facts)) is not facts.roughness:
+            result.settled = settled
+            facts = replace(facts, roughness=settled)
+        doubts = facts.roughness.doubts if facts.roughness else ()
+        result.reasons += doubts
         fit = context.fit
         shape = facts.shape_for(fit)
         if isinstance(shape, str):
@@ -65,7 +71,12 @@ class History(BaseModel):
             result.chi_pass = float(fit.distance(shape.features, facts.side))
         levels = pass_levels(result.chi_pass, facts.roughness, context.limits_db)
         if levels and facts.rig.layout.spacing_mm:  # no one grinds a test rig unrecorded
-            self._notice_grinding(levels)
+            is_without_wheel = bool(facts.measurement and facts.measurement.isolated)
+            if is_without_wheel != self.life.is_without_wheel:
+                self.life.levels.meet(levels)
+            elif not doubts:
+                self._notice_grinding(levels)
+            self.life.is_without_wheel = is_without_wheel
         if fit and result.chi_pass is not None and isinstance(shape, Shape):
             result.chi = self.life.chi.add(facts.time_s, result.chi_pass, context.step_s)
             result.corrugated = (

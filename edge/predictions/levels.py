@@ -20,6 +20,7 @@ _DB_PER_CHI = 1.2  # the CHI is a logarithm already, in units of healthy rail's 
 _CALIBRATION_DB = 0.4
 _GRINDING_SHOWS_IN = (_CHI, "rms 30-100", "rms 100-300")
 _GRINDING_DROP_DB = 6.0
+_OTHER_METHOD_DB = 3.0
 _STEADYING = ("rms 30-100", "rms 100-300", "rms 300-1000")
 _FEWEST_TO_STEADY = 8
 _OUTLIER_DB = 4.0
@@ -53,6 +54,13 @@ class LevelHistory(BaseModel):
             for name in _GRINDING_SHOWS_IN
             if name in levels and name in self.series
         )
+
+    def meet(self, levels: Mapping[str, float]) -> None:
+        """Moves the past to levels that were measured in another way, where they differ by more than passes do."""
+        for name in levels.keys() & self.series.keys():
+            series = self.series[name]
+            if abs(step_db := levels[name] - series.medians[-1]) > _OTHER_METHOD_DB:
+                series.shift(step_db)
 
     def add(self, time_s: float, levels: Mapping[str, float], limits: Mapping[str, float], step_s: float) -> None:
         for name, level in levels.items():

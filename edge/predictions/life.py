@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
+from railedge.edge.measurements.roughness.estimate import Roughness
 from railedge.edge.predictions.joint_levels import CarLevels, has_dropped_across
 from railedge.edge.predictions.levels import Days, LevelHistory
 from railedge.edge.predictions.life_memory import LifeMemory
+from railedge.edge.predictions.place import Place
 from railedge.edge.predictions.steps import StepSeries
 from railedge.firmware_bridge.blocks import Array
 
@@ -16,6 +18,7 @@ from railedge.firmware_bridge.blocks import Array
 class Result:
     reasons: list[str]
     unavailable: list[str] = field(default_factory=list)
+    settled: Roughness | None = None  # only where it differs from that of the pass alone
     life: int = 0
     life_ended: bool = False
     chi_pass: float | None = None
@@ -31,6 +34,8 @@ class Seen(BaseModel):
     """What one car has seen of a life. It is on that car's scales, and no other car adds to it."""
 
     step_s: float = 0.0
+    is_without_wheel: bool = False  # whether its levels are, or are still those of release 0.1.0
+    place: Place = Field(default_factory=Place)
     chi: StepSeries = Field(default_factory=StepSeries)
     levels: LevelHistory = Field(default_factory=LevelHistory)
     memory: LifeMemory = Field(default_factory=LifeMemory)

@@ -59,7 +59,7 @@ class TrendEntry(NetworkEntry):
 
 
 class Manifest(VersionedRecord):
-    version: int = 1
+    version: int = 2
     domain: Domain
     chi: ChiFit
     life: LifeEntry | None = None

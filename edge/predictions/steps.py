@@ -41,6 +41,10 @@ class StepSeries(BaseModel):
         self.smoothed[-1] = level
         return level
 
+    def shift(self, by: float) -> None:
+        for values in (self.medians, self.smoothed, self.open_values):
+            values[:] = [value + by for value in values]
+
     def has_steps_of(self, other: "StepSeries") -> bool:
         return self.origin_s == other.origin_s and self.steps == other.steps
 

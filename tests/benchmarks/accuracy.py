@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from railedge.edge.measurements.roughness.response import rigid_gain
+from railedge.edge.measurements.roughness.track_model import rigid_gain
 from railedge.edge.measurements.spectrum import BANDS_MM, BIN_CENTRES, band_rms
 from support import scoring
 

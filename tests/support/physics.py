@@ -31,7 +31,6 @@ class Case:
     treads: tuple = (Tread(), Tread())
     gear: Gear = field(default_factory=Gear)
     damage: str = "both rails"
-    uneven_db: float = 1.5
 
 
 ORDINARY = Case(variation=0.3, pads=(1.0, 1.3, 0.85), treads=(Tread(6), Tread(4)))
@@ -69,6 +68,11 @@ def patches(damage, seed):
     ]
 
 
+def _railway(seed):
+    """For every second car, the line's background has a shape that its calibration's stretch does not have."""
+    return None if seed % 2 else seed
+
+
 def _record(folder, name, ride, speed_kmh, day, seed, *, backward=False):
     ends_m = (ride.track.length_m, 0) if backward else (0, ride.track.length_m)
     blocks = ride.blocks(steady_trip(*ends_m, speed_kmh, 2000), day, seed, BEGAN_S + day * DAY_S)
@@ -81,14 +85,16 @@ def config_in(folder, seed):
 
 
 def write_calibration_runs(folder, seed, form="ballast", car=None):
-    track = Track(500, seed, joint_every_m=25, uneven_db=1.5)
+    track = Track(500, seed, joint_every_m=25, uneven_db=1.5, railway=_railway(seed))
     supports = Supports(seed, form, variation=0.1)
     ride = DynamicRide(track, car or Car.random(seed), config_in(folder, seed), 0.5, supports)
     return [_record(folder, f"calibration-{kmh}.rail", ride, kmh, -1, seed + kmh) for kmh in (30, 60, 80)]
 
 
 def line_of(case, seed):
-    return Track(LENGTH_M, seed + 1000, patches(case.damage, seed), (), 25, squats=2, uneven_db=case.uneven_db)
+    return Track(
+        LENGTH_M, seed + 1000, patches(case.damage, seed), (), 25, squats=2, uneven_db=1.5, railway=_railway(seed)
+    )
 
 
 def write_runs(folder, case, seed):

@@ -34,12 +34,13 @@ class Visit:
     direction: int = 0  # +1 forward, −1 in reverse, and 0 where it is unknown
     roughness: Roughness | None = None
     curve_days: float | None = None  # to the limit, by the growth curve
+    wheel_gain: float | None = None
 
     @classmethod
     def at_fixed_site(cls, time_s: float, accel_ms2: Array, layout: PassLayout, direction: int = 0) -> "Visit":
         """Measures sample × channel as the board would."""
         waveform = centre_window(accel_ms2)
-        measurement = measure(waveform, layout, None)[0]
+        measurement = measure(waveform, layout, None)
         features = measurement.shape.features
         return cls(pass_key(features), time_s, features, measurement.signature, waveform, direction=direction)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from railedge.edge import quality
 from railedge.edge.history.catch_up import read_log
 from railedge.edge.log.database import Database, Row
 from railedge.edge.log.derived import kinds_of_measured_passes, lives_of
@@ -104,10 +105,11 @@ class _Reader:
         shape, signature = facts.shape(self.shortest_mm), facts.signature(self.shortest_mm)
         if not facts.measurement or shape is None or signature is None or facts.car_fault or facts.faults:
             return None
+        if set(derived["quality"].split(";")) & (set(quality.DOUBTS) - {quality.CONTACT_LOSS}):
+            return None
         waveform = self.waveforms.get(derived["pass_id"], facts.time_s) if self.waveforms else None
         if waveform is not None and self.shortest_mm and facts.response_id:
             waveform = facts.correction(logged_record(self.db, facts.response_id, Response)).channels(waveform)
         known = (facts.side, facts.ground_speed_mps, derived["direction"], facts.roughness, derived["curve_days"])
-        return Visit(
-            pass_key(facts.measurement.shape.features), facts.time_s, shape.features, signature, waveform, *known
-        )
+        key = pass_key(facts.measurement.shape.features)
+        return Visit(key, facts.time_s, shape.features, signature, waveform, *known, facts.measurement.wheel_gain)

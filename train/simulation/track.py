@@ -110,8 +110,12 @@ class Track:
         *,
         squats: int = 0,
         uneven_db: float = 0.0,
+        railway: int | None = None,
     ) -> None:
-        """`squats` is their number on each rail. `uneven_db` is how far the background strays from the ISO shape."""
+        """`squats` is their number on each rail. `uneven_db` is how far the background strays from the ISO shape.
+
+        Lines of one `railway` share most of that shape.
+        """
         rng = np.random.default_rng([seed, 3])
         self.length_m, self.patches, self.grindings = length_m, patches, grindings
         points = fft.next_fast_len(round((length_m + 2 * MARGIN_M) / SPACING_M), real=True)
@@ -122,7 +126,7 @@ class Track:
         for rail in RAILS if squats else ():
             _add_squats(self._joints[rail], squats, rng)
         if uneven_db:
-            self._background = _made_uneven(self._background, uneven_db, rng)
+            self._background = _made_uneven(self._background, uneven_db, rng, railway)
 
     def roughness_um(self, rail: Rail, day: float) -> Array:
         """What a measurement should find, which leaves out the joints."""
@@ -159,13 +163,15 @@ def point_at(chainage_m: float) -> int:
     return round((chainage_m + MARGIN_M) / SPACING_M)
 
 
-def _made_uneven(profiles: dict[Rail, Array], spread_db: float, rng: np.random.Generator) -> dict[Rail, Array]:
+def _made_uneven(
+    profiles: dict[Rail, Array], spread_db: float, rng: np.random.Generator, railway: int | None
+) -> dict[Rail, Array]:
     """The line has humps and a slope of its own. Each rail wanders between two further shapes, and in level."""
     points = len(profiles["left"])
     octaves = np.log2(np.maximum(fft.rfftfreq(points, SPACING_M), 0.3) / 10)
     knots = np.arange(-6.0, 8.0)
 
-    def humps_db(deviation_db: float) -> Array:
+    def humps_db(deviation_db: float, rng: np.random.Generator = rng) -> Array:
         at_knots_db = rng.normal(0, deviation_db, len(knots)) + rng.normal(0, deviation_db / 2) * knots
         return np.asarray(interpolate.CubicSpline(knots + rng.random(), at_knots_db)(octaves))
 
@@ -173,7 +179,7 @@ def _made_uneven(profiles: dict[Rail, Array], spread_db: float, rng: np.random.G
         places = np.arange(0, points + _WANDER_POINTS, _WANDER_POINTS)
         return np.interp(np.arange(points), places, rng.uniform(low, high, len(places)))
 
-    of_line_db = humps_db(spread_db)
+    of_line_db = humps_db(spread_db, rng if railway is None else np.random.default_rng([railway, 10]))
     uneven = {}
     for rail, profile in profiles.items():
         lines = fft.rfft(profile)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from railedge.firmware_bridge.blocks import Array
+from railedge.train.simulation import WheelFault
 
 
 @dataclass(frozen=True)
@@ -22,3 +23,11 @@ class Tread:
             along = np.clip((turn - 0.5) * circumference_m * 1000 / self.flat_mm, -0.5, 0.5)
             profile -= self.flat_um * np.square(np.cos(np.pi * along))
         return np.asarray(profile)
+
+
+FAULTS: dict[WheelFault, Tread] = {
+    "none": Tread(),
+    "polygon": Tread(polygon_um=100),
+    "flat": Tread(flat_mm=50),
+    "worn": Tread(wear_db=12),
+}

@@ -37,6 +37,7 @@ def baseline(
     """Fit the CHI on healthy rail."""
     from railedge.edge.calibration.baseline import fit_baseline
     from railedge.edge.commands.calibrate.live_port import live_passes
+    from railedge.edge.measurements.isolation import isolate_run
     from railedge.edge.pipeline.installation import load_site
     from railedge.edge.pipeline.recorded_runs import open_runs, recorded_passes
     from railedge.edge.runtimes.bundle import load_bundle
@@ -59,7 +60,8 @@ def baseline(
         found = (each for run in runs for each in recorded_passes(run, site.survey))
     span_m = (min(from_m, to_m), max(from_m, to_m))
     most = passes and passes * len(site.config.sides)
-    fitted = fit_baseline(_chosen(found, span_m, most, is_live=bool(port)), site.config, site.responses)
+    chosen = _chosen(found, span_m, most, is_live=bool(port))
+    fitted = fit_baseline(isolate_run(chosen, site.config), site.config, site.responses)
     describe(fitted)
     save(config, baseline=fitted.fit, healthy_passes=fitted.kept)
     apply_to_log(config, log)
@@ -120,6 +122,8 @@ def response(
         typer.echo(f"Track form {each.form!r}, load {each.load!r}:")
         for report in reports:
             typer.echo(f"  {_describe_side(report)}")
+            for warning in report.warnings:
+                logger.warning(warning)
     typer.echo("Good is a misfit under 1.5 dB, and the strongest gain (the P2 resonance) at 40–120 Hz.")
     responses = merge_responses(site.responses, [each for each, _ in fitted])
     parts: dict[str, object] = {"responses": responses}
@@ -151,15 +155,13 @@ def response(
 
 
 def _describe_side(report: "SideReport") -> str:
-    from railedge.edge.measurements.roughness.response import KNOTS_PER_DECADE
+    from railedge.edge.measurements.spectrum import KNOTS_PER_DECADE
 
     side = report.response
     peak_db = max(side.gain_db)
     knots = (0, len(side.gain_db) - 1, side.gain_db.index(peak_db))
     lowest, highest, peak = (side.lowest_hz * 10 ** (knot / KNOTS_PER_DECADE) for knot in knots)
-    wheel = "no wheel roughness found"
-    if report.comb_diameter_m:
-        wheel = f"a {report.comb_diameter_m * 1000:.0f} mm wheel with {sum(side.wheel_um2) ** 0.5:.1f} µm of roughness"
+    wheel = f"a {report.wheel.circumference_m / math.pi * 1000:.0f} mm wheel" if report.wheel else "a smooth wheel"
     return (
         f"{report.side}: {report.segments} segments, {lowest:.0f}–{highest:.0f} Hz, misfit {report.misfit_db:.1f} dB, "
         f"strongest gain {peak_db:+.0f} dB at {peak:.0f} Hz, {wheel}."

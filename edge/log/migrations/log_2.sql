@@ -4,6 +4,16 @@
 ALTER TABLE this_log ADD COLUMN algorithms INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE derived ADD COLUMN algorithms INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE segments ADD COLUMN plan TEXT;
+ALTER TABLE passes ADD COLUMN isolated BLOB;
+ALTER TABLE passes ADD COLUMN wheel TEXT;
+CREATE INDEX passes_with_wheel ON passes (time_s) WHERE wheel NOT NULL;
+ALTER TABLE roughness ADD COLUMN bounds_um BLOB;
+ALTER TABLE roughness ADD COLUMN doubts TEXT NOT NULL DEFAULT '';
+ALTER TABLE roughness ADD COLUMN track BLOB;
+ALTER TABLE derived ADD COLUMN settled_rms_um BLOB;
+ALTER TABLE derived ADD COLUMN settled_depth_um BLOB;
+ALTER TABLE derived ADD COLUMN settled_bounds_um BLOB;
+ALTER TABLE derived ADD COLUMN settled_third_octaves_db BLOB;
 
 ALTER TABLE refits RENAME TO old_refits;
 CREATE TABLE refits (origin TEXT NOT NULL, time_s REAL NOT NULL, PRIMARY KEY (origin, time_s));

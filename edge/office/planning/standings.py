@@ -14,6 +14,7 @@ from railedge.edge.log.results import COLUMNS, KEY_COLUMNS, LEVEL_COLUMNS, SPECT
 from railedge.edge.log.rules import logged_record
 from railedge.edge.log.selection import EVERYTHING, Selection
 from railedge.edge.log.verdicts import SelectedPasses
+from railedge.edge.office.planning.doubts import Doubt, doubt_of
 from railedge.edge.office.planning.work import Marked, Work
 from railedge.edge.predictions.context import Rules
 from railedge.edge.table import rows_of
@@ -31,6 +32,7 @@ class Standing:
     ground_s: float | None = None  # when the last of it was ground or renewed, if all has been
     failed_s: float | None = None  # it was marked as failed, and not put right since
     clipped_s: float | None = None  # since when it has clipped the sensor, on more than one day, with no valid pass
+    doubt: Doubt | None = None  # of its latest valid pass
 
     @cached_property
     def nearest_limit(self) -> tuple[str, float] | None:
@@ -79,7 +81,8 @@ def read_standings(db: Database, selection: Selection = EVERYTHING) -> list[Stan
     for row in latest:
         first_s, last_s = passes.clipped_after(row)
         clipped_s = first_s if first_s and last_s - first_s > DAY_S / 2 else None
-        counted = [_standing(db, work, each, clipped_s) for each in (row, *earlier[row["segment_id"]])]
+        doubt = doubt_of(row, _limits_of(db, row))
+        counted = [_standing(db, work, each, clipped_s, doubt) for each in (row, *earlier[row["segment_id"]])]
         standings.append(max(counted, key=lambda each: each.gravity) if len(counted) > 1 else counted[0])
     return sorted(standings, key=lambda each: (each.row["line"], each.row["rail"], each.row["start_m"]))
 
@@ -112,7 +115,7 @@ def _having(lacking: set[str], passes: Iterable[Sequence[Any]]) -> Iterator[int]
             return
 
 
-def _standing(db: Database, work: Work, row: Row, clipped_s: float | None) -> Standing:
+def _standing(db: Database, work: Work, row: Row, clipped_s: float | None, doubt: Doubt | None) -> Standing:
     place = place_of(row)
     unground_m = work.left_undone(place)
     return Standing(
@@ -122,4 +125,5 @@ def _standing(db: Database, work: Work, row: Row, clipped_s: float | None) -> St
         ground_s=None if unground_m else max(mark.time_s for mark in work.on(place)),
         failed_s=min((mark.time_s for mark in work.failures_on(place)), default=None),
         clipped_s=clipped_s,
+        doubt=doubt,
     )

@@ -25,6 +25,7 @@ class Urgency(IntEnum):
     DUE = 2
     CORRUGATED = 3  # with no date, or a later one
     INSPECT = 4  # it clips the sensor, as bad corrugation may
+    UNCHECKED = 5  # its latest pass cannot show that it is under its limits
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Need:
     @property
     def band(self) -> str | None:
         """That of the limit which lists it, or else that of the dominant wavelength."""
+        doubt = self.standing.doubt
+        if self.urgency is Urgency.UNCHECKED and doubt and doubt.band:
+            return doubt.band
         limited = self.standing.nearest_limit
         if limited and limited[0] != "chi" and self.urgency is not Urgency.CORRUGATED:
             return "_".join(limited[0].split("_")[1:3])
@@ -55,6 +59,8 @@ class Need:
         standing = self.standing
         if self.urgency is Urgency.DUE:
             return self.urgency, self.dates_s[1] or 0.0
+        if self.urgency is Urgency.UNCHECKED and standing.doubt:
+            return self.urgency, -standing.doubt.share_of_limit
         return self.urgency, -(standing.share_of_limit or standing.row["chi"] or 0.0)
 
 
@@ -102,6 +108,7 @@ class Stretch:
             Urgency.DUE: "{} growing toward the limit",
             Urgency.CORRUGATED: "{} corrugated",
             Urgency.INSPECT: "{} too rough for the sensor's range, and to be inspected",
+            Urgency.UNCHECKED: "{} unchecked",
         }
         text = ", ".join(parts[each].format(length) for each, length in lengths.items())
         clipped = f"It has clipped since {format_time(standing.clipped_s)[:10]}." if standing.clipped_s else ""
@@ -132,9 +139,13 @@ def grinding_list(
     return sorted((Stretch(tuple(needs), _dates_s(db, needs)) for needs in groups), key=lambda each: each.worst.order)
 
 
-def _kin(need: Need) -> tuple[str, str, bool]:
-    """A sensor that clips all along the line must not join everything into one stretch."""
-    return need.standing.row["line"], need.standing.row["rail"], need.urgency is Urgency.INSPECT
+def _kin(need: Need) -> tuple[str, str, str]:
+    """A sensor that clips all along the line must not join everything into one stretch, and neither may a doubt."""
+    standing = need.standing
+    kind = "clipped" if need.urgency is Urgency.INSPECT else ""
+    if need.urgency is Urgency.UNCHECKED and standing.doubt:
+        kind = standing.doubt.cause
+    return standing.row["line"], standing.row["rail"], kind
 
 
 def _unmeasured_failures(db: Database, standings: Sequence[Standing], selection: Selection) -> list[Standing]:
@@ -164,7 +175,9 @@ def _need(standing: Standing, horizon_s: float) -> Need | None:
         return Need(standing, Urgency.DUE, (low, median, high))
     if row["corrugated"]:
         return Need(standing, Urgency.CORRUGATED, (low, median, high))
-    return Need(standing, Urgency.INSPECT, undated) if standing.clipped_s else None
+    if standing.clipped_s:
+        return Need(standing, Urgency.INSPECT, undated)
+    return Need(standing, Urgency.UNCHECKED, undated) if standing.doubt else None
 
 
 def _dates_s(db: Database, needs: list[Need]) -> Dates:
@@ -185,6 +198,8 @@ def _evidence(need: Need) -> str:
     row = standing.row
     if urgency is Urgency.INSPECT:
         return ""
+    if urgency is Urgency.UNCHECKED:
+        return str(standing.doubt)
     if standing.nearest_limit is None:
         lack = "No limit is set" if "no_limit" in (row["unavailable"] or "") else "No limit could be measured"
         return "" if row["chi"] is None else f"Its CHI is {row['chi']:.1f}. {lack}, so there is no date."

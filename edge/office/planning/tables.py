@@ -7,6 +7,7 @@ from typing import Any
 from railedge.edge.log.database import Database
 from railedge.edge.log.results import COLUMNS, SPECTRUM_COLUMNS, read_batches
 from railedge.edge.log.selection import Selection
+from railedge.edge.log.wheels import WHEEL_COLUMNS, read_wheels
 from railedge.edge.office.planning.standings import read_standings
 from railedge.edge.office.planning.stretches import Stretch, Urgency, grinding_list
 from railedge.edge.table import Columns, Table, table_of
@@ -34,6 +35,10 @@ def passes_table(
     columns = COLUMNS | (SPECTRUM_COLUMNS if spectrum else {})
     judging = [each.row["pass_id"] for each in read_standings(db, selection)] if latest else None
     return columns, read_batches(db, columns, selection, judging)
+
+
+def wheels_table(db: Database, selection: Selection) -> tuple[Columns, Iterable[Table]]:
+    return WHEEL_COLUMNS, [table_of(read_wheels(db, selection), WHEEL_COLUMNS)]
 
 
 def grinding_table(db: Database, selection: Selection, within_days: float) -> tuple[Columns, Iterable[Table]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from railedge.edge import quality
+from railedge.edge.office.planning.doubts import REMEDIES
 from railedge.edge.office.planning.standings import Standing
 from railedge.edge.office.report.measures import band_columns
 
@@ -42,6 +43,7 @@ REASONS = {
         "The car's clock was not set, so the pass has no date.",
         "Set the clock or fit GNSS. `railedge analyze --time` dates the raw captures.",
     ),
+    **{word: REMEDIES[word] for word in quality.DOUBTS},
     quality.NO_BASELINE: (
         "No health indicator, since healthy rail has not been recorded.",
         "`railedge calibrate baseline`.",
@@ -65,8 +67,8 @@ REASONS = {
         "`railedge calibrate response`.",
     ),
     quality.UNSUPPORTED_BAND: (
-        "A band of wavelengths lay outside the calibration, or was mostly the wheel and noise.",
-        "Usual on very smooth rail. Otherwise calibrate over more speeds, or turn the wheels.",
+        "A band of wavelengths lay outside the calibration, or was mostly something else than the rail.",
+        "Usual on very smooth rail. Otherwise calibrate over more speeds.",
     ),
     quality.NO_WAVEFORM: (
         "No depth, since the waveform was no longer kept when the car was calibrated.",

@@ -19,6 +19,7 @@ _KINDS = {
     Urgency.DUE: "due",
     Urgency.CORRUGATED: "seen",
     Urgency.INSPECT: "blind",
+    Urgency.UNCHECKED: "blind",
 }
 _OF_A_STRETCH = (
     "rank",

@@ -16,7 +16,9 @@ from railedge.edge.log.results import THIRD_OCTAVES_MM
 from railedge.edge.log.rules import logged_record
 from railedge.edge.log.run_summaries import read_runs
 from railedge.edge.log.selection import Selection
+from railedge.edge.log.wheels import read_wheels
 from railedge.edge.measurements.spectrum import iso_3095_um2
+from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.office.planning.standings import Standing, read_standings
 from railedge.edge.office.planning.work import Work
 from railedge.edge.office.report.advice import REASONS, Stage, set_up_stages
@@ -82,6 +84,7 @@ def summarise(
         "is_coarse": is_coarse,
         "has_other_limits": configured is not None and any(each != configured for each in by_rules.values()),
         "foreign_domains": _foreign_domains(db, standings),
+        "bad_wheels": _bad_wheels(db, selection),
         "lines": lines,
         "segments": segments,
         "marks": marks,
@@ -122,6 +125,16 @@ def _history_parts(
         most = min(most, len(entries) * room_bytes // size_bytes)
     lengths = np.unique(entries.columns["segment_id"], return_counts=True)[1].tolist()
     return parts | {"history": pack_json(scales | {"step_s": step_s, "lengths": lengths})}
+
+
+def _bad_wheels(db: Database, selection: Selection) -> list[dict[str, Any]]:
+    """By each wheel's latest run."""
+    bad = []
+    for (car, side), row in {(row["car"], row["side"]): row for row in read_wheels(db, selection)}.items():
+        state = WheelState(row["circumference_m"], row["dominant_order"], row["condition"], row["roughness_um"])
+        if problem := state.problem(side):
+            bad.append({"car": car, "time_s": row["time"], "problem": problem})
+    return bad
 
 
 def _foreign_domains(db: Database, standings: Sequence[Standing]) -> list[str]:

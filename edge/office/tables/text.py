@@ -47,7 +47,7 @@ def write_geojson(batches: Iterable[Table], routes: Mapping[str, Route], file: T
 
     file.write('{"type": "FeatureCollection", "features": [')
     for number, row in enumerate(rows_of(batches)):
-        shape = geometry(row["line"], row["start_m"], row["end_m"])
+        shape = geometry(row["line"], row["start_m"], row["end_m"]) if "start_m" in row else "null"
         properties = json.dumps(row, ensure_ascii=False)
         comma = "," if number else ""
         file.write(f'{comma}\n{{"type": "Feature", "geometry": {shape}, "properties": {properties}}}')

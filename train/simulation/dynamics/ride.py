@@ -16,6 +16,7 @@ from railedge.train.simulation.ride import Ride
 
 _SETTLING_S = 1.5  # before the first sample, while the load is put on
 _SAMPLES_AT_ONCE_S = 120.0
+_FILTER_SAMPLES = 24  # to each side
 _COASTING_TORQUE = 0.4
 _FULL_TORQUE_MPS2 = 0.8
 
@@ -85,8 +86,9 @@ class DynamicRide(Ride):
             self._gear_n(path_m, np.interp(sample, np.arange(len(chainage_m)), _torque(chainage_m, rate_hz))),
             1 / (rate_hz * factor),
         )
-        anti_alias = signal.firwin(48 * factor + 1, 0.9 / factor, window=("kaiser", 7.0))
-        return np.asarray(signal.resample_poly(accel_ms2, 1, factor, window=anti_alias))
+        anti_alias = signal.firwin(2 * _FILTER_SAMPLES * factor + 1, 0.9 / factor, window=("kaiser", 7.0))
+        filtered = signal.upfirdn(anti_alias, accel_ms2, down=factor, axis=0)
+        return np.asarray(filtered[_FILTER_SAMPLES : _FILTER_SAMPLES + len(chainage_m)])
 
     def _bogie(self) -> stepping.Bogie:
         axles_m = self.config.position.facing_sign * np.array(self._axles_m, float)

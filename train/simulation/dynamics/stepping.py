@@ -111,7 +111,9 @@ def _step_rails(ring: Ring, rails: Rails, force: Array, supports: Array, centre_
             was_m[rail, own] = rail_m
             stretch_m = rail_m - sleeper_m[rail, own]
             crept_m[rail, own] += (stretch_m - crept_m[rail, own]) * step_s / CREEP_S
-            pull_n = supports[sleeper, _PAD] * (stretch_m + supports[sleeper, _CREEP] * (stretch_m - crept_m[rail, own]))
+            pull_n = supports[sleeper, _PAD] * (
+                stretch_m + supports[sleeper, _CREEP] * (stretch_m - crept_m[rail, own])
+            )
             pull_n += supports[sleeper, _PAD_DAMPING] * (rail_mps - sleeper_mps[rail, own])
             beyond_m = max(abs(sleeper * SLEEPER_SPACING_M - centre_m) - _ABSORBS_BEYOND_M, 0.0)
             held_n = np.float32(pull_n + _ABSORBER_NS_PER_M3 * beyond_m**2 * rail_mps)

@@ -39,9 +39,7 @@ def support_of(form: FormName, seed: int) -> Support:
     )
     resilient = slab._replace(pad_n_per_m=uniform(9e6, 18e6))
     support = {"ballast": ballast, "slab": slab, "resilient": resilient, "floating_slab": floating}[form]
-    return support._replace(
-        pad_ns_per_m=uniform(1.2, 2.4) * support.pad_n_per_m**0.5, pad_creep=uniform(0.0, 0.35)
-    )
+    return support._replace(pad_ns_per_m=uniform(1.2, 2.4) * support.pad_n_per_m**0.5, pad_creep=uniform(0.0, 0.35))
 
 
 class Section(NamedTuple):
@@ -57,10 +55,11 @@ class Supports:
     sections: Sequence[Section] = ()  # of other forms
     variation: float = 0.0  # the stiffness varies along the line by up to about this share
     pads: float = 1.0  # how many times as stiff as usual
-    winter_pads: float = 1.0  # and how many times as stiff again in mid-winter
+    winter_pads: float = 1.0  # and how many times as stiff again in mid-winter. In mid-summer they are as much softer
+    first_day: int = 1  # of the year, on day 0
 
     def on_day(self, day: float) -> "Supports":
-        coldness = np.cos(2 * np.pi * (day - _COLDEST_DAY) / 365.25)
+        coldness = np.cos(2 * np.pi * (self.first_day + day - _COLDEST_DAY) / 365.25)
         return replace(self, pads=self.pads * self.winter_pads**coldness, winter_pads=1.0)
 
     def table(self, sleepers: Array) -> Array:

@@ -20,6 +20,8 @@ export function showAnswer(view) {
   notice("simulated", cars.length > 0 && [element("b", {}, "Simulated data. "), `${share} from a simulator, and describes no real track.`]);
   const learned = log.foreign_domains.map((domain) => (domain === "simulated" ? "simulated track" : domain)).join(" and ");
   notice("foreign", learned && [element("b", {}, `The networks learned from ${learned}. `), "Their life left and forecasts say nothing of real rail."]);
+  const wheels = log.bad_wheels.map((wheel) => `Car ${wheel.car}, ${day(wheel.time_s)}: ${wheel.problem} `);
+  notice("wheels", wheels.length > 0 && [element("b", {}, "A wheel needs attention. "), ...wheels, "Its vibration is taken out of the rail’s figures."]);
   const stale = "The config has other limits than this report shows. `railedge recompute` applies them to the log.";
   notice("other-limits", log.has_other_limits && withCode(stale));
 }
@@ -53,7 +55,7 @@ function listedAnswer(stretches) {
   const where = place(stretches[0]);
   const dueText = `expected to reach a limit within ${horizon()}`;
   const seenText = `corrugated, with no date within ${horizon()}`;
-  const blindToo = another(blind, "clips the sensor, and should be inspected", "clip the sensor, and should be inspected");
+  const blindToo = another(blind, "could not be checked", "could not be checked");
   const seenToo = another(seen, `is ${seenText}`, `are ${seenText}`);
   const dueToo = another(due, `is ${dueText}`, `are ${dueText}`);
   if (over) {
@@ -66,7 +68,7 @@ function listedAnswer(stretches) {
     return [headline(due, `is ${dueText}`, `are ${dueText}`), "Nothing measured is over a limit now.", first, seenToo, blindToo];
   }
   if (seen) return [headline(seen, "is corrugated", "are corrugated"), `The worst: ${where}.`, blindToo];
-  return [headline(blind, "should be inspected", "should be inspected"), `The sensor clips there, as it may on bad corrugation. The first: ${where}.`];
+  return [headline(blind, "could not be checked", "could not be checked"), "The list gives each cause.", `The first: ${where}.`];
 }
 
 function unlistedAnswer(view, segments) {

@@ -11,7 +11,7 @@ export const KINDS = {
   over: { sign: "▲", name: "Needs work now", marker: { symbol: "triangle-up", size: 11, color: COLOUR.over } },
   due: { sign: "◆", name: "Nearing a limit", marker: { symbol: "diamond", size: 8, color: COLOUR.due } },
   seen: { sign: "●", name: "Corrugated", marker: { symbol: "circle", size: 8, color: COLOUR.blue } },
-  blind: { sign: "■", name: "To be inspected", marker: { symbol: "square", size: 7, color: COLOUR.quiet } },
+  blind: { sign: "■", name: "Unchecked", marker: { symbol: "square", size: 7, color: COLOUR.quiet } },
 };
 export const LEGEND = { bgcolor: "rgba(0, 0, 0, 0)", orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false };
 export const LIMIT_LINE = { color: COLOUR.ink, width: 1.2, dash: "dash" };

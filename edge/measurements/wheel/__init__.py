@@ -1,0 +1,1 @@
+"""The wheel's own roughness, which repeats with each turn: finding it, taking it out, and judging it."""

@@ -1,0 +1,173 @@
+"""Following one wheel along a run, and telling which part of the vibration is its own.
+
+Corrugation whose wavelength divides the circumference looks like a wheel within one stretch. But it begins and ends,
+and a wheel does not. So each stretch is held against the last 600 m.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from railedge.edge.measurements.medians import median, moving_median
+from railedge.edge.measurements.wheel.circumference import find_circumference_m, find_repeats, turn_lengths_m
+from railedge.edge.measurements.wheel.turns import Turns, cut_into_turns
+from railedge.firmware_bridge.blocks import Array
+
+MEMORY_M = 600.0
+STRETCH_M = 25.0
+SHORTEST_STRETCH_M = 18.0
+HIGHEST_POLYGON = 30  # orders. A lone tone above it is corrugation, or else a gear
+LOWEST_GEAR = 55
+LONE_RATIO = 10.0  # in power, over the orders around it
+
+_UPDATES_IN_MEMORY = 6
+_ORDERS = 160
+_BELOW, _ABOVE = (np.rint(np.arange(_ORDERS) * factor).astype(int) for factor in (0.85, 1.18))
+_OTHER_WHEEL = 0.08  # of the circumference
+_FEWEST_ORDERS = 8  # that must repeat. One tone repeats after any whole number of its waves
+_TONE_RATIO = 15.0  # over the floor. A weaker tone changes no band by more than a fraction of a dB
+_ABSENT_RATIO = 6.0
+_SWELLING_RATIO = 30.0  # a wheel's tone may swell this much as it passes through a resonance
+_ABSENT_SHARE = 0.12
+_MOST_NEW_TONES = 20  # more are a change of the wheel, such as a new flat
+_LONGEST_TONE_M = 1500.0
+_STEADY_RATIO = 1.5  # of a polygon's mean to its trends
+
+
+class Stretch(NamedTuple):
+    signal: Array  # in order of time
+    speed_mps: float
+    highest_per_m: float
+
+
+class Sighting(NamedTuple):
+    """The wheel in one stretch. Its arrays are by order."""
+
+    circumference_m: float
+    speed_mps: float
+    power: Array
+    floor: Array
+    unsteady: Array  # the power of the trends
+    peakedness: float
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """What the sightings agree on."""
+
+    circumference_m: float
+    sightings: Sequence[Sighting]
+    over_floor: Array  # by order: its usual power
+    is_lone: Array
+    is_steady: Array
+
+
+class WheelTracker:
+    def __init__(self, spacing_m: float, step_m: float) -> None:
+        """`step_m` is how far each stretch lies beyond the one before."""
+        self.wheel: Wheel | None = None
+        self._spacing_m = spacing_m
+        self._step_m = step_m
+        self._memory = round(MEMORY_M / step_m)
+        self._alike: deque[Array] = deque(maxlen=self._memory)
+        self._sightings: deque[Sighting] = deque(maxlen=self._memory)
+        self._circumference_m: float | None = None
+        self._is_rail = np.zeros(_ORDERS, bool)
+        self._new_for_m = np.zeros(_ORDERS)
+        self._since_update = 0
+
+    def take(self, stretches: Sequence[Stretch]) -> list[Array | None]:
+        """The wheel's part of each, or None where no wheel shows. Each is judged with all the others."""
+        if not stretches:
+            return []
+        repeats = [find_repeats(each.signal, self._spacing_m, each.highest_per_m) for each in stretches]
+        self._alike.extend(each.alike for each in repeats)
+        self._since_update += len(stretches)
+        is_due = self._since_update * _UPDATES_IN_MEMORY >= len(self._alike)
+        if is_due:
+            self._since_update = 0
+            self._update_circumference()
+        if (circumference_m := self._circumference_m) is None:
+            return [None] * len(stretches)
+        turns = [
+            cut_into_turns(stretch.signal, self._spacing_m, turn_lengths_m(each, circumference_m))
+            for stretch, each in zip(stretches, repeats, strict=True)
+        ]
+        sightings = [_sighting(each, stretch.speed_mps) for each, stretch in zip(turns, stretches, strict=True)]
+        self._sightings.extend(sightings)
+        if is_due:
+            self._update_wheel(circumference_m)
+        if self.wheel is None:
+            return [None] * len(stretches)
+        spared = [self._spared(each) for each in sightings]
+        for sighting, power in zip(sightings, spared, strict=True):
+            self._forget(sighting, power)
+        return [each.wheel_signal(power) for each, power in zip(turns, spared, strict=True)]
+
+    def _update_circumference(self) -> None:
+        """A wheel that loud rail has drowned is still there."""
+        overlap = max(1.0, STRETCH_M / self._step_m)
+        chance = len(self._alike) * min(overlap, len(self._alike))
+        if found_m := find_circumference_m(np.sum(self._alike, axis=0) / np.sqrt(chance)):
+            if abs(found_m / (self._circumference_m or found_m) - 1) > _OTHER_WHEEL:
+                self._sightings.clear()
+                self.wheel = None
+            self._circumference_m = found_m
+
+    def _update_wheel(self, circumference_m: float) -> None:
+        sightings = list(self._sightings)
+        power = np.array([each.power for each in sightings])
+        ratios = power / np.array([each.floor for each in sightings])
+        independent = max(1.0, len(sightings) * min(1.0, self._step_m / STRETCH_M))
+        repeating = np.minimum(ratios, 8).mean(axis=0) > 1.2 + 4 / np.sqrt(independent)
+        if self.wheel is None and repeating.sum() < _FEWEST_ORDERS:
+            return
+        over_floor = median(ratios)
+        is_lone = (over_floor > _TONE_RATIO) & (over_floor > LONE_RATIO * moving_median(over_floor, 9))
+        is_steady = median(power / np.array([each.unsteady for each in sightings])) > _STEADY_RATIO
+        order = np.arange(_ORDERS)
+        may_be_wheel = is_steady & ((order <= HIGHEST_POLYGON) | (order >= LOWEST_GEAR))
+        for polygon in np.flatnonzero((is_lone & is_steady)[1 : HIGHEST_POLYGON + 1]) + 1:
+            may_be_wheel[::polygon] = True
+        self._is_rail = is_lone & ~may_be_wheel
+        self.wheel = Wheel(circumference_m, sightings, over_floor, is_lone, is_steady)
+
+    def _spared(self, now: Sighting) -> Array:
+        """By order: the power in its mean that is the rail's."""
+        spared = np.where(self._is_rail, now.power, 0)
+        tones = np.flatnonzero((now.power > _TONE_RATIO * now.floor) & (self._new_for_m < _LONGEST_TONE_M))
+        if not len(tones):
+            return spared
+        # A tone that was lower only by the speed, or only against louder rail, was there all the same.
+        power = np.array([each.power for each in self._sightings])[:, tones]
+        floor = np.array([each.floor for each in self._sightings])[:, tones]
+        speeds = np.array([[each.speed_mps / now.speed_mps] for each in self._sightings])
+        share = np.maximum(power / np.minimum(speeds, 1) ** 2, power / floor * now.floor[tones]) / now.power[tones]
+        is_absent = share < 1 / np.where(power > _TONE_RATIO * floor, _SWELLING_RATIO, _ABSENT_RATIO)
+        is_new = is_absent.sum(axis=0) >= _ABSENT_SHARE * len(power)
+        if is_new.sum() <= _MOST_NEW_TONES:
+            of_wheel = (share * is_absent).sum(axis=0)[is_new] / is_absent.sum(axis=0)[is_new]
+            spared[tones[is_new]] = now.power[tones[is_new]] * (1 - of_wheel)
+        return spared
+
+    def _forget(self, sighting: Sighting, spared: Array) -> None:
+        """Or long corrugation would come to look like the wheel. A tone that never ends is the wheel's after all."""
+        is_new = (spared > 0) & ~self._is_rail
+        is_tone = sighting.power > _TONE_RATIO * sighting.floor
+        self._new_for_m = (self._new_for_m + self._step_m * is_new) * is_tone
+        sighting.power[is_new] -= spared[is_new]
+
+
+def _sighting(turns: Turns, speed_mps: float) -> Sighting:
+    by_order = np.full((3, _ORDERS), 1e-20, np.float32)
+    count = min(_ORDERS, len(turns.floor))
+    by_order[:, :count] += (turns.power[0, :count], turns.floor[:count], turns.power[1:, :count].sum(axis=0))
+    power, floor, unsteady = by_order
+    # Short corrugation spans many orders, and so lifts their floor too.
+    floor[:count] = np.minimum(floor, 2 * np.sqrt(floor[_BELOW]) * np.sqrt(floor[np.minimum(_ABOVE, count - 1)]))[
+        :count
+    ]
+    return Sighting(turns.circumference_m, speed_mps, power, floor, unsteady, turns.peakedness())
