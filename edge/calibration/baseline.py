@@ -15,10 +15,10 @@ from railedge.edge.measurements.chi_fit import (
     fit_chi,
     is_within,
     usual_speed_range,
-    usual_wheel_gain,
+    without_wheel,
 )
+from railedge.edge.measurements.crossing import RailSignal
 from railedge.edge.measurements.isolated import Isolated
-from railedge.edge.measurements.isolation import RailSignal
 from railedge.edge.measurements.measure import Measurement, Shape
 from railedge.edge.measurements.pass_facts import PassFacts, assess, reassess
 from railedge.edge.measurements.roughness.response import Response
@@ -72,8 +72,8 @@ def _fit(passes: list[PassFacts], config: Config, responses: tuple[Response, ...
         pooled = {ANY_SIDE: np.concatenate(list(healthy.values()))}
         fit = fit_chi(pooled, LEVEL_FEATURES, config.rig.portable, None, shortest_mm)
     else:
-        gain = usual_wheel_gain([facts.measurement.wheel_gain for facts, _ in shapes if facts.measurement])
-        fit = fit_chi(healthy, LEVEL_FEATURES, config.rig, speeds).changed(wheel_gain=gain)
+        gains = [facts.measurement.wheel_gain for facts, _ in shapes if facts.measurement]
+        fit = without_wheel(fit_chi(healthy, LEVEL_FEATURES, config.rig, speeds), gains)
     levels = [features[:, fit.columns[0]] for features in healthy.values()]
     spread_db = max(float(np.ptp(20 * np.log10(np.percentile(level, [10, 90])))) for level in levels)
     if spread_db > WIDEST_SPREAD_DB:

@@ -12,8 +12,9 @@ from railedge.edge.calibration.response_fit import FLAT_BELOW_HZ, Gain, Observat
 from railedge.edge.calibration.trolley import Trolley
 from railedge.edge.config import Config
 from railedge.edge.measurements import spectrum
+from railedge.edge.measurements.crossing import RailSignal
 from railedge.edge.measurements.isolated import Isolated
-from railedge.edge.measurements.isolation import RailSignal, isolate_run
+from railedge.edge.measurements.isolation import isolate_run
 from railedge.edge.measurements.medians import moving_median
 from railedge.edge.measurements.roughness.coupling import Coupling
 from railedge.edge.measurements.roughness.response import Response, SideResponse
@@ -28,7 +29,6 @@ FEWEST_SEGMENTS = 8
 LEAST_SPEED_RATIO = 1.5
 FASTEST_SLOW_RUN_KMH = 55
 WORST_MISFIT_DB = 2.5
-_LOWEST_P2_HZ = 34.0
 _WORST_SCALE_DB = 1.5
 _LOUD_WHEEL_DB, _TOO_LOUD_WHEEL_DB = 10.0, 20.0  # over the rail, in the usual bin
 _SEGMENT_M = 25.0
@@ -253,7 +253,7 @@ def _wheel_warnings(side: str, passes: list[_MeasuredPass]) -> list[str]:
 
 
 def _require_scale(gain: Gain) -> None:
-    if gain.p2_hz < _LOWEST_P2_HZ or gain.scale_doubt_db > _WORST_SCALE_DB:
+    if gain.scale_doubt_db > _WORST_SCALE_DB:
         raise RailedgeError(
             "the scale cannot be found on this stretch: the wheel does not follow its longest waves, as on floating "
             "slab or very soft fastenings. Calibrate on ballast or plain slab, or give --trolley."

@@ -27,7 +27,9 @@ _FLAT_DB = 0.1
 _RISE_SHARE, _RISE_DOUBT = 0.88, 0.15  # the track's own mass and damping lessen the rise toward P2
 _TROLLEY_DB = 1.0
 _P2_HZ = (35.0, 160.0)
-_LOW_OCTAVES_HZ = (7, 10, 14, 20, 28)
+_HIGHEST_CHECKED_HZ = 50.0
+_CHECKED_KNOTS = 6
+_TILT_PER_SCATTER = 4.0
 _LEAST_OVER_NOISE = 2.0
 _LEAST_SPEED_CHANGE = 0.1
 
@@ -48,7 +50,6 @@ class Gain:
     lowest_hz: float
     gain_db: Array
     misfit_db: float  # of one bin in one pass
-    p2_hz: float
     scale_doubt_db: float  # how far the longest waves stray from the rule that sets the scale
 
 
@@ -89,15 +90,23 @@ def fit_gain(seen: Observations, noise: float, reference_um2: Array | None, rigi
         scatter_db = max(0.1, 1.2 * float(solution[knots:].std()))
         p2_hz = _find_p2(knots_hz, solution[:knots])
     misfit_db = float(np.hypot(1.4826 * np.median(np.abs(residual_db)), scatter_db))
-    # With no offsets and no rule for the longest waves, the runs alone give their shape.
-    free_db = _solve(
-        design, _DB * np.log(level), groups, weights, (_prior(knots, seen.run, 0.1), np.zeros(len(solution)))
-    )[0]
-    apart_db = (free_db - solution)[:knots]
-    octaves_db = [
-        apart_db[own].mean() for low in _LOW_OCTAVES_HZ if (own := (knots_hz > low) & (knots_hz < 2 * low)).any()
-    ]
-    return Gain(float(knots_hz[0]), solution[:knots], misfit_db, p2_hz, float(np.ptp(octaves_db or [0.0])))
+    # Without the rule for the longest waves, and with the runs taken as alike, the runs alone give their shape.
+    free_prior = (_prior(knots, seen.run, 0.1), np.zeros(len(solution)))
+    free_db = _solve(design, _DB * np.log(level), groups, weights, free_prior)[0]
+    within_run_db = np.mean([solution[knots:][seen.run == run].std() for run in np.unique(seen.run)])
+    doubt_db = _scale_doubt_db(knots_hz, (free_db - solution)[:knots], float(within_run_db))
+    return Gain(float(knots_hz[0]), solution[:knots], misfit_db, doubt_db)
+
+
+def _scale_doubt_db(knots_hz: Array, apart_db: Array, scatter_db: float) -> float:
+    """A resonance among the longest waves shows as a bend. A tilt counts only beyond what scatter can make."""
+    is_low = knots_hz < _HIGHEST_CHECKED_HZ
+    smoothed_db = np.convolve(apart_db[is_low], np.ones(_CHECKED_KNOTS) / _CHECKED_KNOTS, "valid")
+    if is_low.sum() < 2 * _CHECKED_KNOTS:
+        return 0.0
+    along = np.arange(len(smoothed_db))
+    bend_db = np.ptp(smoothed_db - np.polyval(np.polyfit(along, smoothed_db, 1), along))
+    return float(max(bend_db, np.ptp(smoothed_db) - _TILT_PER_SCATTER * scatter_db))
 
 
 def _seen_at_two_speeds(seen: Observations, usable: Array) -> Array:

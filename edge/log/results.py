@@ -37,8 +37,8 @@ COLUMNS: Columns = {
     **dict.fromkeys(["days_from", "unavailable", "direction", "car", "calibration", "bundle"], str),
     "simulated": bool,
     "life": int,
-    **dict.fromkeys(sorted(_BOUNDS, key=lambda name: _RMS.index(name.rpartition("_")[0])), float),
 }
+BOUND_COLUMNS: Columns = {name + end: float for name in _RMS for end in ("_low", "_high")}
 SPECTRUM_COLUMNS: Columns = {f"level_{mm:g}mm_db".replace(".", "_"): float for mm in THIRD_OCTAVES_MM}
 
 # For those who go on to ask the log more of a row.

@@ -63,7 +63,7 @@ CREATE TABLE passes (
     faults TEXT NOT NULL,
     features BLOB,  -- arrays are little-endian float32
     signature BLOB,
-    spectrum BLOB,
+    spectrum BLOB,  -- without the wheel
     rail_spectrum BLOB,  -- without the wheel, joints and welds
     wavelength_mm REAL,
     prominence_db REAL,

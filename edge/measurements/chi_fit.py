@@ -29,6 +29,8 @@ SPEED_TOLERANCE = 0.1
 
 _EXPLAINED_VARIANCE = 0.95
 _RUN_SCATTER = 0.115  # 1 dB of gain between runs, which no single baseline run can show
+# With no wheel to steady it, acceleration also follows the track, more than one stretch can show.
+_THRESHOLD_WITHOUT_WHEEL = 5.0
 _FEATURE_SCATTER = 0.03
 _IS_LOGGED = np.array([feature.is_logged for feature in FEATURES])
 _LOG_GAIN = np.array([feature.gain_power if feature.is_logged else 0 for feature in FEATURES])
@@ -105,10 +107,12 @@ def usual_speed_range(speeds_mps: Sequence[float | None]) -> tuple[float, float]
     return usual * (1 - SPEED_TOLERANCE), usual * (1 + SPEED_TOLERANCE)
 
 
-def usual_wheel_gain(gains: Sequence[float | None]) -> float | None:
-    """None for a pass that still holds its wheel, and so for a fit on mostly such passes."""
+def without_wheel(fit: ChiFit, gains: Sequence[float | None]) -> ChiFit:
+    """Takes a fit on acceleration, and each of its passes' gains: None for a pass that still holds its wheel."""
     known = [gain for gain in gains if gain]
-    return round(float(np.median(known)), 3) if len(known) > len(gains) / 2 else None
+    if len(known) <= len(gains) / 2:
+        return fit
+    return fit.changed(wheel_gain=round(float(np.median(known)), 3), threshold=_THRESHOLD_WITHOUT_WHEEL)
 
 
 def fit_chi(

@@ -31,7 +31,7 @@ class Shape:
 class Measurement:
     shape: Shape
     signature: Array
-    spectrum: Array | None  # (m/s²)² in each wavelength bin; None with no speed
+    spectrum: Array | None  # (m/s²)² in each wavelength bin, without the wheel; None with no speed
     rail_spectrum: Array | None = None  # the same without the wheel, joints and welds; None at a fixed site
     isolated: Isolated | None = None  # None there too, and from release 0.1.0, which left the wheel in
 
@@ -40,24 +40,30 @@ class Measurement:
         return self.isolated.wheel_gain if self.isolated else None
 
 
-def measure(
-    waveform: Array, layout: PassLayout, ground_speed_mps: float | None, without_wheel: Array | None = None
-) -> Measurement:
-    """What needs no other pass. `without_wheel` takes the place of the fused vertical channels."""
-    signal = fuse(waveform[layout.vertical]) if without_wheel is None else without_wheel
+def measure_at_fixed_site(waveform: Array, layout: PassLayout, ground_speed_mps: float | None) -> Measurement:
+    signal = fuse(waveform[layout.vertical])
     power = spectrum.power_spectrum(waveform)
     signature = signature_of(waveform, power, layout)
     if not ground_speed_mps:
         shape = describe_shape(signal, _FEWEST_CYCLES, layout.points / spectrum.SAMPLES_PER_WAVE, None)
         return Measurement(shape, signature, None)
-    spacing_m = layout.spacing_mm / 1000 if layout.spacing_mm else ground_speed_mps / layout.rate_hz
+    spacing_m = ground_speed_mps / layout.rate_hz
     length_m = layout.points * spacing_m
     highest_per_m = resolved_per_m(layout, ground_speed_mps, spacing_m)
     bins = spectrum.bin_power(power[layout.vertical].mean(axis=0), length_m, highest_per_m)
-    lowest, highest = length_m * 1000 / spectrum.LONGEST_MM, length_m * min(highest_per_m, 1000 / spectrum.SHORTEST_MM)
-    if layout.spacing_mm:
-        signal = _keep_lines(signal, lowest, highest)
-    return Measurement(describe_shape(signal, lowest, highest, length_m), signature, bins)
+    return Measurement(describe_shape(signal, *_trusted_lines(length_m, highest_per_m), length_m), signature, bins)
+
+
+def shape_along_line(lines: Array, layout: PassLayout, highest_per_m: float) -> Shape:
+    """Without the sway of the car, and the highest frequencies, where the sensor is not trusted."""
+    lowest, highest = _trusted_lines(layout.length_m, highest_per_m)
+    kept = lines[: int(highest) + 1].copy()
+    kept[: int(lowest)] = 0
+    return describe_shape(fft.irfft(kept, layout.points), lowest, highest, layout.length_m)
+
+
+def _trusted_lines(length_m: float, highest_per_m: float) -> tuple[float, float]:
+    return length_m * 1000 / spectrum.LONGEST_MM, length_m * min(highest_per_m, 1000 / spectrum.SHORTEST_MM)
 
 
 def resolved_per_m(layout: PassLayout, speed_mps: float, spacing_m: float) -> float:
@@ -75,13 +81,6 @@ def describe_shape(signal: Array, lowest: float, highest: float, length_m: float
         wavelength_mm=1000 * length_m / peak.cycles if peak and length_m else None,
         prominence_db=peak.prominence_db if peak else 0.0,
     )
-
-
-def _keep_lines(signal: Array, lowest: float, highest: float) -> Array:
-    """Removes the sway of the car, and the highest frequencies, where the sensor is not trusted."""
-    lines = fft.rfft(signal)
-    lines[: int(lowest)] = lines[int(highest) + 1 :] = 0
-    return np.asarray(fft.irfft(lines, len(signal)))
 
 
 def fuse(channels: Array) -> Array:

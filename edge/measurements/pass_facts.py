@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from railedge.edge import quality
 from railedge.edge.config import Config
 from railedge.edge.measurements.chi_fit import ChiFit
+from railedge.edge.measurements.crossing import RailSignal
 from railedge.edge.measurements.features import with_gain
-from railedge.edge.measurements.isolation import RailSignal
 from railedge.edge.measurements.measure import Measurement, Shape, fuse
 from railedge.edge.measurements.rail_signal import impact_mask, rail_lines
 from railedge.edge.measurements.roughness.estimate import Correction, Roughness, carry_depth

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from railedge.edge.log.acquisitions import Origin
 from railedge.edge.log.runs import Timing
-from railedge.edge.measurements.isolation import RailSignal
+from railedge.edge.measurements.crossing import RailSignal
 from railedge.edge.measurements.pass_facts import PassFacts, assess
 from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Pass

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from railedge.edge import quality
 from railedge.edge.log.acquisitions import Origin
 from railedge.edge.log.runs import RunStatus, Timing
-from railedge.edge.measurements.isolation import RailSignal, RunIsolation
+from railedge.edge.measurements.crossing import RailSignal
+from railedge.edge.measurements.isolation import RunIsolation
 from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.passes.rail_pass import Pass

@@ -69,7 +69,7 @@ def test_newer_formats_are_refused_by_name(work):
         ("life.fp32.onnx", b"cut short", "checksum is wrong"),
         ("trend.fp32.onnx", None, "is missing"),
         ("manifest.json", b'{"version": 1', "is damaged"),
-        ("manifest.json", b'{"version": 2}', "format version 2"),
+        ("manifest.json", b'{"version": 3}', "format version 3"),
     ],
 )
 def test_a_damaged_bundle_is_refused(rig, file, content, message):

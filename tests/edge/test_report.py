@@ -300,7 +300,7 @@ def test_clipped_rail_and_a_failure_with_no_pass_are_listed(browser, work):
             ("test", "0.900"),
             ("test", "0.000"),
         ]
-        assert "Another clips the sensor" in report.text("body")
+        assert "Another could not be checked" in report.text("body")
 
 
 def test_every_code_has_its_words():

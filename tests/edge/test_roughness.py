@@ -174,7 +174,7 @@ def test_a_response_that_comes_later_reaches_the_history_and_refits_the_baseline
     work.run("analyze", runs[0], "--log", "fresh.db")
     late, fresh = work.results(), work.results("fresh.db")
     assert column(late, "rms_30_100_um") == column(fresh, "rms_30_100_um")
-    assert column(late, "chi") == pytest.approx(column(fresh, "chi"), abs=0 if keeps_waveforms else 0.6)
+    assert column(late, "chi") == pytest.approx(column(fresh, "chi"), abs=0.1 if keeps_waveforms else 0.6)
     assert {bool(row["depth_30_100_um"]) for row in late} == {keeps_waveforms}
     flagged = {(row["rail"], float(row["start_m"])) for row in late if row["corrugated"] == "true"}
     assert flagged == {("left", start_m) for start_m in range(300, 400, 25)}

@@ -11,7 +11,7 @@ from pydantic import field_serializer
 
 from railedge.edge.config import Limits
 from railedge.edge.measurements.chi_fit import is_within
-from railedge.edge.measurements.measure import measure
+from railedge.edge.measurements.measure import measure_at_fixed_site
 from railedge.edge.measurements.roughness.estimate import Roughness
 from railedge.edge.passes.fixed import centre_window
 from railedge.edge.predictions.manifest import Domain
@@ -40,7 +40,7 @@ class Visit:
     def at_fixed_site(cls, time_s: float, accel_ms2: Array, layout: PassLayout, direction: int = 0) -> "Visit":
         """Measures sample × channel as the board would."""
         waveform = centre_window(accel_ms2)
-        measurement = measure(waveform, layout, None)
+        measurement = measure_at_fixed_site(waveform, layout, None)
         features = measurement.shape.features
         return cls(pass_key(features), time_s, features, measurement.signature, waveform, direction=direction)
 

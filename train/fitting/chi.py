@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from railedge.edge.measurements.chi_fit import ANY_SIDE, ChiFit, fit_chi, usual_speed_range, usual_wheel_gain
+from railedge.edge.measurements.chi_fit import ANY_SIDE, ChiFit, fit_chi, usual_speed_range, without_wheel
 from railedge.edge.predictions.manifest import Domain
 from railedge.edge.stored import VersionedRecord, read_record, write_record
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
@@ -58,7 +58,7 @@ def make_chi(dataset: Dataset) -> ChiCheckpoint:
     whole_lives = np.concatenate([life.features for life in worn])
     fit = fit_chi({ANY_SIDE: healthy}, directions, dataset.rig, speeds, dataset.shortest_mm, whole_lives)
     if not dataset.shortest_mm:
-        fit = fit.changed(wheel_gain=usual_wheel_gain([visit.wheel_gain for life in lives for visit in life.visits]))
+        fit = without_wheel(fit, [visit.wheel_gain for life in lives for visit in life.visits])
     return ChiCheckpoint(domain=dataset.domain, fit=fit, scores=scores, lives=tuple(life.identity for life in lives))
 
 

@@ -110,7 +110,7 @@ class Correction:
             lowest, highest = (self.layout.length_m * 1000 / mm for mm in (spectrum.LONGEST_MM, shortest_mm))
             shape = describe_shape(signal / math.sqrt(share), lowest, highest, self.layout.length_m)
         if shape and measurement.spectrum is not None:
-            weighted = np.where(in_band, measurement.spectrum * self._with_impacts_scale / _ISO_3095_UM2, 0)
+            weighted = np.where(in_band, measurement.spectrum * self._scale(with_wheel=False) / _ISO_3095_UM2, 0)
             signature = rescale(measurement.signature, self.layout.vertical, weighted)
         return Roughness(
             rms_um=np.sqrt(band_power).astype(np.float32),
@@ -127,17 +127,15 @@ class Correction:
     def channels(self, waveform: Array) -> Array:
         """Every channel, impacts included, weighted as the CHI's signal is, for a network that reads waveforms."""
         lines, _ = rail_lines(waveform, self.layout.length_m / self.layout.points, None)
-        return self._weighted_signal(lines * self._by_line(self._with_impacts_scale)).astype(np.float32)
+        return self._weighted_signal(lines * self._by_line(self._scale(with_wheel=True))).astype(np.float32)
 
-    @property
-    def _with_impacts_scale(self) -> Array:
-        """By bin: µm² of this rail for each (m/s²)² of all that the box read."""
+    def _scale(self, *, with_wheel: bool) -> Array:
+        """By bin: µm² of this rail for each (m/s²)² that the box read."""
         bins, isolated = self.measurement.rail_spectrum, self.measurement.isolated
         if isolated is None or bins is None:
             return self.power.scale
-        return np.asarray(
-            np.maximum(self.power.rail, 0.05 * self.power.total) / (bins + isolated.removed(bins) + 1e-30)
-        )
+        whole = bins + isolated.removed(bins) * with_wheel
+        return np.asarray(np.maximum(self.power.rail, 0.05 * self.power.total) / (whole + 1e-30))
 
     def _weighted_signal(self, lines: Array) -> Array:
         points = self.layout.points

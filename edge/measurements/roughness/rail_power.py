@@ -35,10 +35,11 @@ _UNSEPARATED_LEAK = 0.3
 _SKIRTS = 0.02 * np.array([0.3, 0.5, 1, 0.5, 0.3])  # of the power that was taken out as the car's
 
 # The RMS of the contact force, over the wheel's load.
-_LIFT_OFF = 0.38
+_LIFT_OFF = 0.35
 _BENDING = 0.1  # Hertz's spring is no longer straight
 _HARMONIC_BINS = [round(KNOTS_PER_DECADE * np.log10(multiple)) for multiple in range(2, 7)]
 _HARMONICS = 0.5
+_HARMONIC_OVER_FLOOR = 2.5
 _HARMLESS_DB = 3.0
 
 
@@ -109,8 +110,8 @@ def rail_power(
     if isolated.has_wheel_left:
         least = 0 * least
         doubts[quality.ROUGH_WHEEL] = np.ones(len(BAND_BINS), bool)
-    if swing > _LIFT_OFF:
-        strongest = int(force_n2.argmax())
+    strongest = int(force_n2.argmax())
+    if swing > _LIFT_OFF and _has_harmonics((read + removed) / floor, strongest):
         is_spoilt = ~BAND_BINS[:, strongest]
         doubts[quality.CONTACT_LOSS] = is_spoilt
         is_own = np.abs(np.arange(len(bins)) - strongest) <= 4
@@ -161,6 +162,12 @@ def _harmonics(force_n2: Array, swing: float) -> Array:
     for number, bins in enumerate(_HARMONIC_BINS, 1):
         harmonics[bins:] += spread[:-bins] * _HARMONICS * min(swing, 0.5) ** (1 + number)
     return harmonics
+
+
+def _has_harmonics(over_floor: Array, strongest: int) -> bool:
+    """The force is only estimated, so a loss of contact must also show."""
+    near = (over_floor[strongest + bins - 1 : strongest + bins + 2] for bins in _HARMONIC_BINS[:2])
+    return any(each.sum() > 3 * _HARMONIC_OVER_FLOOR for each in near)
 
 
 def _in_bands(power: Array) -> Array:

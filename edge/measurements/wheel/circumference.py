@@ -28,8 +28,9 @@ _SLIPS = np.arange(-50, 51) * 0.0005
 _SHORTEST_ALIGNED_M = 0.045
 _SLIP_LAG_STEP_M = 0.01
 _LONGEST_ALIGNED_M = 0.4
+_EVENED_POINTS = 60
 _CHANCE = 0.05  # the standard deviation of a correlation over one stretch
-_PRICES = np.array([0.7, 1.2, 1.2])  # in those: what a slip, its slope and its bend must each gain
+_PRICE_OF_SLIP, _PRICE_OF_CHANGE = 1.0, 2.0  # in those: what a slip must gain, and one that changes along the stretch
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ def find_repeats(signal: Array, spacing_m: float, highest_per_m: float) -> Repea
     # Each octave counts alike here. Short waves would outnumber the others, and they may be aliased.
     aligned /= np.sqrt(np.maximum(np.arange(len(aligned), dtype=np.float32), length_m / _LONGEST_ALIGNED_M))
     whitened = fft.irfft(aligned, round(length_m / _SLIP_LAG_STEP_M))
+    whitened /= np.sqrt(np.abs(ndimage.uniform_filter1d(np.square(whitened), _EVENED_POINTS)) + 1e-20)  # or a weld decides
     return Repeats(alike.take(_LAGS, mode="wrap"), whitened / np.sqrt(whitened @ whitened + 1e-20))
 
 
@@ -79,7 +81,31 @@ def turn_lengths_m(repeats: Repeats, circumference_m: float) -> Array:
     """By the chainage, which may be out by a percent or two within one stretch. They reach beyond its end."""
     signal = repeats.whitened
     turn = circumference_m / _SLIP_LAG_STEP_M
-    even_m = np.full(int(len(signal) / turn) + 3, circumference_m)
+    lengths_m = np.full(int(len(signal) / turn) + 3, circumference_m)
+    steady = _steady_slip(signal, turn)
+    by_turn = _alike_by_turn(signal, turn)
+    bar = by_turn[:, steady].sum()
+    if by_turn.max(axis=1).sum() > bar + _PRICE_OF_CHANGE:
+        paths = _paths(len(by_turn))
+        scores = by_turn[np.arange(len(by_turn)), paths].sum(axis=1)
+        if scores.max() > bar + _PRICE_OF_CHANGE:
+            slips = _SLIPS[paths[scores.argmax()]]
+            return np.asarray(lengths_m * (1 + np.pad(slips, (0, len(lengths_m) - len(slips)), "edge")))
+    return np.asarray(lengths_m * (1 + _SLIPS[steady]))
+
+
+def _steady_slip(signal: Array, turn: float) -> int:
+    """Its place in `_SLIPS`. Turns that lie far apart show it the most finely."""
+    lines = fft.rfft(signal)
+    alike = fft.irfft(lines * lines.conj(), 2 * len(signal)) * 2
+    lags = np.rint(np.arange(1, 5)[:, None] * (2 * turn * (1 + _SLIPS))).astype(int)
+    scores = alike.take(lags, mode="wrap").sum(axis=0) / (2 * _CHANCE)
+    scores[len(_SLIPS) // 2] += _PRICE_OF_SLIP
+    return int(scores.argmax())
+
+
+def _alike_by_turn(signal: Array, turn: float) -> Array:
+    """Turn × slip: how like the next turn it is, in standard deviations of chance over the stretch."""
     size = round(turn)
     reach = int(_SLIPS[-1] * turn) + 4
     starts = range(0, len(signal) - size - reach - size // 2, size)
@@ -87,14 +113,7 @@ def turn_lengths_m(repeats: Repeats, circumference_m: float) -> Array:
     for step, start in enumerate(starts):
         later = signal[start + size - reach : start + 2 * size + reach]
         by_lag[step] = np.correlate(later, signal[start : start + len(later) - 2 * reach])
-    alike = by_lag @ _between_lags(turn, reach) / _CHANCE
-    bar = alike[:, len(_SLIPS) // 2].sum()
-    if alike.max(axis=1).sum() < bar + _PRICES.min():
-        return even_m
-    paths, prices = _paths(len(starts))
-    scores = alike[np.arange(len(starts)), paths].sum(axis=1) - prices
-    slips = _SLIPS[paths[scores.argmax()]]
-    return np.asarray(even_m * (1 + np.pad(slips, (0, len(even_m) - len(slips)), "edge")))
+    return np.asarray(by_lag @ _between_lags(turn, reach) / _CHANCE)
 
 
 @lru_cache(maxsize=16)
@@ -105,10 +124,10 @@ def _between_lags(turn: float, reach: int) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _paths(steps: int) -> tuple[Array, Array]:
-    """Parabolas, as path × step of places in `_SLIPS`, and the price of each."""
+def _paths(steps: int) -> Array:
+    """Parabolas, as path × step of places in `_SLIPS`."""
     along = np.linspace(-1, 1, steps)
     terms = np.array(list(product(range(-36, 37), range(-21, 22, 3), range(-16, 17, 4))))
     paths = np.rint(terms @ np.array([np.ones(steps), along, along**2 - 1 / 3])).astype(int) + len(_SLIPS) // 2
     is_inside = ((paths >= 0) & (paths < len(_SLIPS))).all(axis=1)
-    return paths[is_inside], (terms[is_inside] != 0) @ _PRICES
+    return np.asarray(paths[is_inside])

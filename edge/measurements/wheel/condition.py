@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from railedge.edge.measurements.medians import median
-from railedge.edge.measurements.spectrum import BIN_CENTRES, iso_3095_um2
+from railedge.edge.measurements.spectrum import BANDS_MM, BIN_CENTRES, iso_3095_um2
 from railedge.edge.measurements.wheel.tracker import HIGHEST_POLYGON, Wheel
 from railedge.firmware_bridge.blocks import Array
 
@@ -79,9 +79,15 @@ def _judge(wheel: Wheel, gain: Gain | None, scale: float) -> _Judged:
         condition = "flat"
     elif is_polygon.any():
         condition = "polygon"
-    elif max(part.mean() for part in np.split(np.minimum(over_iso, _POLYGON_OVER_ISO), [28])) > _ROUGH_OVER_ISO:
+    elif any(_is_rough(over_iso, wavenumbers, band) for band in ("30-100", "100-300")):
         condition = "rough"
     circumference_m = scale * float(np.median([each.circumference_m for each in wheel.sightings]))
     usual = median(power)
     fault_power = usual[dominant] if condition == "polygon" else np.exp(np.log(usual + 1e-20).mean())
     return _Judged(WheelState(circumference_m, int(order[dominant]), condition, roughness_um), float(fault_power))
+
+
+def _is_rough(over_iso: Array, wavenumbers: Array, band: str) -> bool:
+    short_mm, long_mm = BANDS_MM[band]
+    inside = over_iso[(wavenumbers > 1000 / long_mm) & (wavenumbers < 1000 / short_mm)]
+    return bool(np.minimum(inside, _POLYGON_OVER_ISO).mean() > _ROUGH_OVER_ISO)

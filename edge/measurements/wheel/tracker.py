@@ -31,7 +31,7 @@ _FEWEST_ORDERS = 8  # that must repeat. One tone repeats after any whole number 
 _TONE_RATIO = 15.0  # over the floor. A weaker tone changes no band by more than a fraction of a dB
 _ABSENT_RATIO = 6.0
 _SWELLING_RATIO = 30.0  # a wheel's tone may swell this much as it passes through a resonance
-_ABSENT_SHARE = 0.12
+_ABSENT_SHARE = 0.12  # of the stretches, for a tone that stands alone in the others
 _MOST_NEW_TONES = 20  # more are a change of the wheel, such as a new flat
 _LONGEST_TONE_M = 1500.0
 _STEADY_RATIO = 1.5  # of a polygon's mean to its trends
@@ -142,12 +142,14 @@ class WheelTracker:
         if not len(tones):
             return spared
         # A tone that was lower only by the speed, or only against louder rail, was there all the same.
-        power = np.array([each.power for each in self._sightings])[:, tones]
-        floor = np.array([each.floor for each in self._sightings])[:, tones]
+        # So was one that a poor position smeared into the trends.
+        power = np.array([each.power[tones] + each.unsteady[tones] for each in self._sightings])
+        floor = np.array([each.floor[tones] for each in self._sightings])
         speeds = np.array([[each.speed_mps / now.speed_mps] for each in self._sightings])
         share = np.maximum(power / np.minimum(speeds, 1) ** 2, power / floor * now.floor[tones]) / now.power[tones]
         is_absent = share < 1 / np.where(power > _TONE_RATIO * floor, _SWELLING_RATIO, _ABSENT_RATIO)
-        is_new = is_absent.sum(axis=0) >= _ABSENT_SHARE * len(power)
+        assert self.wheel
+        is_new = is_absent.sum(axis=0) >= np.where(self.wheel.is_lone[tones], _ABSENT_SHARE, 0.5) * len(power)
         if is_new.sum() <= _MOST_NEW_TONES:
             of_wheel = (share * is_absent).sum(axis=0)[is_new] / is_absent.sum(axis=0)[is_new]
             spared[tones[is_new]] = now.power[tones[is_new]] * (1 - of_wheel)

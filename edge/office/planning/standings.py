@@ -10,7 +10,7 @@ import numpy as np
 
 from railedge.edge.config import DAY_S, Limits
 from railedge.edge.log.database import Database, from_blob
-from railedge.edge.log.results import COLUMNS, KEY_COLUMNS, LEVEL_COLUMNS, SPECTRUM_COLUMNS, read_batches
+from railedge.edge.log.results import BOUND_COLUMNS, COLUMNS, KEY_COLUMNS, LEVEL_COLUMNS, SPECTRUM_COLUMNS, read_batches
 from railedge.edge.log.rules import logged_record
 from railedge.edge.log.selection import EVERYTHING, Selection
 from railedge.edge.log.verdicts import SelectedPasses
@@ -21,7 +21,7 @@ from railedge.edge.table import rows_of
 
 Row = dict[str, Any]
 
-ROW_COLUMNS = COLUMNS | SPECTRUM_COLUMNS | KEY_COLUMNS
+ROW_COLUMNS = COLUMNS | SPECTRUM_COLUMNS | BOUND_COLUMNS | KEY_COLUMNS
 
 
 @dataclass(frozen=True)

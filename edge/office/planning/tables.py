@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from railedge.edge.log.database import Database
-from railedge.edge.log.results import COLUMNS, SPECTRUM_COLUMNS, read_batches
+from railedge.edge.log.results import BOUND_COLUMNS, COLUMNS, SPECTRUM_COLUMNS, read_batches
 from railedge.edge.log.selection import Selection
 from railedge.edge.log.wheels import WHEEL_COLUMNS, read_wheels
 from railedge.edge.office.planning.standings import read_standings
@@ -32,7 +32,7 @@ GRINDING_COLUMNS: Columns = {
 def passes_table(
     db: Database, selection: Selection, *, latest: bool, spectrum: bool
 ) -> tuple[Columns, Iterable[Table]]:
-    columns = COLUMNS | (SPECTRUM_COLUMNS if spectrum else {})
+    columns = COLUMNS | (SPECTRUM_COLUMNS if spectrum else {}) | BOUND_COLUMNS
     judging = [each.row["pass_id"] for each in read_standings(db, selection)] if latest else None
     return columns, read_batches(db, columns, selection, judging)
 
