@@ -28,6 +28,7 @@ OTHER_RAIL = "other_rail"
 ROUGH_WHEEL = "rough_wheel"
 GEAR_TONE = "gear_tone"
 DOUBTS = (CONTACT_LOSS, UNKNOWN_TRACK, OTHER_RAIL, ROUGH_WHEEL, GEAR_TONE)
+UNSURE_TRACK = "unsure_track"  # its cells are filled, but may be several dB out
 
 # It was measured, but a fit or a network does not apply to it.
 NO_BASELINE = "no_baseline"

@@ -15,6 +15,8 @@ from railedge.edge.measurements.roughness.response import Response, response_for
 from railedge.edge.rig import Rig
 from railedge.firmware_bridge.blocks import Array
 
+SPOIL_THE_CHI = set(quality.DOUBTS) - {quality.CONTACT_LOSS}  # rail that throws the wheel off is corrugated for sure
+
 MarkKind = Literal["ground", "renewed", "failed"]
 
 
@@ -63,8 +65,7 @@ class PassFacts:
             return quality.OTHER_SENSORS
         if fit.shortest_mm and self.roughness is None:
             return quality.NO_RESPONSE
-        doubts = self.roughness.doubts if self.roughness else ()
-        if doubts and quality.CONTACT_LOSS not in doubts:  # rail that throws the wheel off is corrugated for sure
+        if doubts := [word for word in (self.roughness.doubts if self.roughness else ()) if word in SPOIL_THE_CHI]:
             return doubts[0]
         shape = self.shape(fit.shortest_mm)
         if not (shape and fit.covers(self.ground_speed_mps)):

@@ -17,7 +17,7 @@ _TAPER_M = 1.0
 _LOWEST_PER_M = 0.6
 _BLOCK_M = 0.2
 _CONTEXT_BLOCKS = 21  # whatever lasts over half of these 4 m is corrugation, and stays
-_IMPACT_RATIO = 12.0
+_IMPACT_RATIO = 10.0
 _RINGING_RATIO = 2.5
 _BURST_RATIO = 9.0
 

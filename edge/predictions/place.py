@@ -24,6 +24,7 @@ _THIRDS_PER_M = np.sqrt(BIN_CENTRES[1::4] * BIN_CENTRES[2::4])
 _ISO_3095_DB = 10 * np.log10(iso_3095_um2(_THIRDS_PER_M))
 _IN_BAND = BAND_BINS.reshape(len(BAND_BINS), -1, 4).mean(axis=2)
 _USED = (_THIRDS_PER_M > 1.1) & (_THIRDS_PER_M < 70)
+_MAIN_THIRDS = _IN_BAND[1:3].any(axis=0)
 _SPEEDS = 3
 _SAME_SPEED = 1.12
 _OLDEST_S = 200 * DAY_S
@@ -35,7 +36,7 @@ _WORST_MISFIT = 3.5
 # Standard deviations, in dB.
 _NOISE_DB = np.interp(np.log(_THIRDS_PER_M), np.log([1.2, 4, 10]), [1.6, 0.8, 0.6])
 _PEAK_DB, _GROWTH_DB = 5.0, 2.5  # a third of an octave that far above the rest may have grown by this
-_RUN_DB = 1.0
+_RUN_DB = 0.7
 _PLACE_DB, _PLACE_OCTAVES = 2.2, 0.7  # the error that all passes over another form of track share
 _PASS_DB = 1.3  # and that which each has alone
 _PADS, _LEAST_PADS = 0.35, 0.1  # of the logarithm of their stiffness
@@ -74,7 +75,11 @@ class Place(BaseModel):
         self.visits = [*others, visit][-_SPEEDS:]
         if self.is_other_form and (error_db is None or len(self.visits) < _SPEEDS):
             return _unknown(roughness)
-        return roughness if error_db is None else _corrected(roughness, error_db)
+        if error_db is None:
+            return roughness
+        # A band is the mean of many frequencies, but corrugation rests on the response at one.
+        is_unsure = self.is_other_form and (visit.curves[2] == _GROWTH_DB)[_MAIN_THIRDS].any()
+        return replace(_corrected(roughness, error_db), doubts=(quality.UNSURE_TRACK,) if is_unsure else ())
 
 
 def _visit(time_s: float, speed_mps: float, levels_db: Array, per_pad_db: Array) -> _Visit:

@@ -3,7 +3,7 @@ import pytest
 
 from railedge.edge.daemon.clock import Timekeeper
 from railedge.edge.daemon.stream_timer import StreamTimer
-from railedge.edge.measurements.measure import measure
+from railedge.edge.measurements.isolation import isolate_run
 from railedge.edge.measurements.spectrum import band_rms
 from railedge.edge.passes.cutter import PassCutter
 from railedge.edge.position.survey import Survey
@@ -38,7 +38,7 @@ def test_a_wave_gives_its_own_level_and_length_in_either_direction(ends_m, wave_
     passes, _ = cut(lines_of(run_table(*ends_m, wave_mm=wave_mm, amplitude=3, noise=0.01)))
     assert [each.direction for each in passes] == [np.sign(ends_m[1] - ends_m[0])] * 4
     left = passes[0]
-    measured = measure(left.waveform, config_of().layout, left.ground_speed_mps)
+    measured = next(isolate_run(passes, config_of())).measurement
     levels = band_rms(measured.spectrum)
     assert levels[band] == pytest.approx(3 / np.sqrt(2), rel=0.01)
     assert np.isnan(levels[0])  # 2,000 Hz cannot show 10 mm at this speed
@@ -60,7 +60,7 @@ def test_a_chainage_that_moves_in_steps_is_no_hole_and_keeps_the_wavelength(roun
     table[:, 0] = (table[:, 0] * 1000 // rounding_m) * rounding_m / 1000
     passes, lost = cut(lines_of(table))
     assert (faults(passes), lost) == ({0: (), 25: (), 50: (), 75: ()}, 0)
-    measured = measure(passes[2].waveform, config_of().layout, passes[2].ground_speed_mps)
+    measured = list(isolate_run(passes, config_of()))[2].measurement
     assert measured.shape.wavelength_mm == pytest.approx(200, rel=0.005)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from railedge.edge import quality
 from railedge.edge.history.catch_up import read_log
 from railedge.edge.log.database import Database, Row
 from railedge.edge.log.derived import kinds_of_measured_passes, lives_of
@@ -14,7 +13,7 @@ from railedge.edge.log.marks import marks_on
 from railedge.edge.log.passes import read_passes, read_segments
 from railedge.edge.log.rules import logged_record, office_settings
 from railedge.edge.log.waveforms import WaveformStore, existing_waveforms
-from railedge.edge.measurements.pass_facts import PassFacts
+from railedge.edge.measurements.pass_facts import SPOIL_THE_CHI, PassFacts
 from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.passes.rail_pass import Segment
 from railedge.edge.predictions.context import Rules
@@ -105,7 +104,7 @@ class _Reader:
         shape, signature = facts.shape(self.shortest_mm), facts.signature(self.shortest_mm)
         if not facts.measurement or shape is None or signature is None or facts.car_fault or facts.faults:
             return None
-        if set(derived["quality"].split(";")) & (set(quality.DOUBTS) - {quality.CONTACT_LOSS}):
+        if set(derived["quality"].split(";")) & SPOIL_THE_CHI:
             return None
         waveform = self.waveforms.get(derived["pass_id"], facts.time_s) if self.waveforms else None
         if waveform is not None and self.shortest_mm and facts.response_id:

@@ -25,13 +25,13 @@ _SPEED_STEPS = 8  # in an octave
 _ANY_HUMPS_DB = 1.4  # of any rail's roughness about the ISO 3095 curve, over an octave or so
 _KNOWN_HUMPS_DB = 0.6  # about that of the calibration's stretch, on a line that is like it
 _LOCAL_HUMPS_DB = 1.0  # of one pass about its surroundings
-_HUMP_OCTAVES = 0.7
+_HUMP_OCTAVES = 1.0
 _RIPPLE_DB, _RIPPLE_OCTAVES = 0.4, 0.15
 _RAGGED_DB = 2.3  # of one bin at 300 mm, which holds few waves in one pass
 _LEAST_NOISE_DB = 0.6
-_MODEL_ERRORS_DB = (0.3, 0.8, 2.0, 3.0)  # for each kind of candidate
+_MODEL_ERRORS_DB = (0.3, 0.8, 1.8, 2.2)  # for each kind of candidate
 _MODEL_ERROR_OCTAVES = 0.2
-_BROAD_ERROR = 0.6  # as a share of those: what the calibration's own track may be misjudged by, over octaves
+_BROAD_ERROR = 1.1  # as a share of those: what the calibration's own track may be misjudged by, over octaves
 _PEAK_SIGMAS = 1.5
 
 # Natural logarithms of the local stiffness of the pads and of the bed, over that of the surroundings.

@@ -51,14 +51,15 @@ _FLOATING = _form(*_CAR, (70e6, 2.2), (0.18, 1.5), (900, 1.6), (8e6, 2.0), (0.1,
 
 _FITTED_FORMS = [_BALLAST] * 8 + [_SLAB] * 5 + [_RESILIENT, _BOOTED, _BOOTED]
 _FITTED = (KNOTS_HZ > 15) & (KNOTS_HZ < 800)
-_FITS_KEPT = 8
+_MAGNIFIED_DB = (1.0, 3.0, 6.0)  # at 40, 100 and 400 Hz
+_FITS_KEPT = 12
 _FIT_ROUNDS = 12
 _OTHER_FORMS = (_BALLAST, _SLAB, _RESILIENT, _BOOTED, _FLOATING)
-_DRAWS_OF_A_FORM = 256
+_DRAWS_OF_A_FORM = 512
 _PAD_FACTORS = 2 ** (np.arange(-6, 9) / 5)
 _BED_FACTORS = 2 ** (np.arange(-2, 3) / 3)
 _PAD_OCTAVES, _BED_OCTAVES = 0.6, 0.3
-_SHARE_UNCHANGED, _SHARE_OTHER_FORM = 0.4, 0.003
+_SHARE_UNCHANGED, _SHARE_OTHER_FORM = 0.4, 0.01
 _MUCH_DB = 3.0
 
 
@@ -144,7 +145,7 @@ def _fit(measured_db: Array) -> Array:
     knots_hz = KNOTS_HZ[used]
     octaves = np.log2(knots_hz)
     # An axle box magnifies the wheel's motion, the more so at higher frequencies, and adds peaks of its own.
-    magnified_db = np.interp(octaves, np.log2([40, 100, 400]), [1.0, 3.5, 7.0])
+    magnified_db = np.interp(octaves, np.log2([40, 100, 400]), _MAGNIFIED_DB)
     peaks_db = np.interp(octaves, np.log2([30, 70, 200]), [0.4, 1.5, 4.0])
     covariance = np.outer(peaks_db, peaks_db) * np.exp(-np.abs(octaves[:, None] - octaves) / 0.3)
     covariance += np.outer(magnified_db, magnified_db) / 3 + 0.3 * np.eye(len(octaves))

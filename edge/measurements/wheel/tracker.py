@@ -146,10 +146,12 @@ class WheelTracker:
         power = np.array([each.power[tones] + each.unsteady[tones] for each in self._sightings])
         floor = np.array([each.floor[tones] for each in self._sightings])
         speeds = np.array([[each.speed_mps / now.speed_mps] for each in self._sightings])
-        share = np.maximum(power / np.minimum(speeds, 1) ** 2, power / floor * now.floor[tones]) / now.power[tones]
-        is_absent = share < 1 / np.where(power > _TONE_RATIO * floor, _SWELLING_RATIO, _ABSENT_RATIO)
         assert self.wheel
-        is_new = is_absent.sum(axis=0) >= np.where(self.wheel.is_lone[tones], _ABSENT_SHARE, 0.5) * len(power)
+        is_lone = self.wheel.is_lone[tones]
+        share = np.maximum(is_lone * power / np.minimum(speeds, 1) ** 2, power / floor * now.floor[tones])
+        share /= now.power[tones]
+        is_absent = share < 1 / np.where(power > _TONE_RATIO * floor, _SWELLING_RATIO, _ABSENT_RATIO)
+        is_new = is_absent.sum(axis=0) >= np.where(is_lone, _ABSENT_SHARE, 0.5) * len(power)
         if is_new.sum() <= _MOST_NEW_TONES:
             of_wheel = (share * is_absent).sum(axis=0)[is_new] / is_absent.sum(axis=0)[is_new]
             spared[tones[is_new]] = now.power[tones[is_new]] * (1 - of_wheel)

@@ -44,6 +44,10 @@ REASONS = {
         "Set the clock or fit GNSS. `railedge analyze --time` dates the raw captures.",
     ),
     **{word: REMEDIES[word] for word in quality.DOUBTS},
+    quality.UNSURE_TRACK: (
+        "Corrugation on another form of track, whose level may be several dB out.",
+        "Declare the form under `[track]`, and run `railedge calibrate response` on it.",
+    ),
     quality.NO_BASELINE: (
         "No health indicator, since healthy rail has not been recorded.",
         "`railedge calibrate baseline`.",

@@ -11,6 +11,7 @@ import numpy as np
 from rigs import times_ms, trained
 
 from railedge.edge.measurements.features import extract_features
+from railedge.edge.measurements.isolation import isolate_run
 from railedge.edge.measurements.pass_facts import Mark, assess
 from railedge.edge.measurements.spectrum import power_spectrum
 from railedge.edge.pipeline.installation import load_installation
@@ -62,9 +63,14 @@ def alone_ms(work, runs):
         [],
     )
     for number, run in enumerate(open_runs(runs, site.config)):
-        for rail_pass in list(recorded_passes(run, site.survey)):
-            history, started = histories.setdefault(rail_pass.segment, History()), time.perf_counter()
-            facts = assess(rail_pass, number * context.step_s, site.config, site.responses)
+        passes = list(recorded_passes(run, site.survey))
+        started = time.perf_counter()
+        measured = list(isolate_run(passes, site.config))
+        isolating_s = (time.perf_counter() - started) / len(measured)
+        for each in measured:
+            history = histories.setdefault(each.rail_pass.segment, History())
+            started = time.perf_counter() - isolating_s
+            facts = assess(each, number * context.step_s, site.config, site.responses)
             result = history.advance(facts, [Mark(-0.5, "renewed")], context)
             if (
                 result.forecast is not None
