@@ -111,4 +111,4 @@ class Crossing:
         return RailSignal(box.rail_pass, measurement, self._signals[number], (self._lines[number], self._share))
 
     def _in_bins(self, powers: Array) -> Array:
-        return np.array([spectrum.bin_power(power, self._layout.length_m, self._highest_per_m) for power in powers])
+        return spectrum.bin_power(powers, self._layout.length_m, self._highest_per_m)

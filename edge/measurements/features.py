@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pywt
 
-from railedge.edge.measurements.spectrum import BIN_EDGES, power_between
+from railedge.edge.measurements.spectrum import BIN_EDGES, power_in_parts
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
@@ -116,7 +116,7 @@ def with_gain(features: Array, gain: float) -> Array:
 def signature_of(waveform: Array, power: Array, layout: PassLayout) -> Array:
     """Bands are equal in octaves along a line, and in hertz at a fixed site."""
     edges = _EDGES_PER_M * layout.length_m if layout.spacing_mm else np.linspace(0, layout.points / 2, BANDS + 1)
-    bands = np.array([power_between(channel, edges[:-1], edges[1:]) for channel in power])
+    bands = power_in_parts(power, edges)
     squares = np.square(waveform, dtype=np.float64)
     mean_square = squares.mean(axis=1) + _TINY
     signature = np.empty((len(waveform), SIGNATURE_SIZE), np.float32)

@@ -1,5 +1,6 @@
 """The facts that can be known of one pass alone. A segment's history is derived from them and from the marks."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from railedge.edge.measurements.measure import Measurement, Shape, fuse
 from railedge.edge.measurements.rail_signal import impact_mask, rail_lines
 from railedge.edge.measurements.roughness.estimate import Correction, Roughness, carry_depth
 from railedge.edge.measurements.roughness.response import Response, response_for
+from railedge.edge.measurements.spectrum import bin_power, line_power
 from railedge.edge.rig import Rig
 from railedge.firmware_bridge.blocks import Array
 
@@ -113,12 +115,14 @@ def assess(measured: RailSignal, time_s: float, config: Config, responses: tuple
 
 def reassess(facts: PassFacts, response: Response, waveform: Array | None) -> PassFacts:
     """A logged pass under another response. Its RMS is exact. Its depth and CHI are best with its waveform."""
-    lines = None
-    if waveform is not None:
+    correction = facts.correction(response)
+    if waveform is None:
+        roughness = carry_depth(facts.roughness, correction.estimate(None))
+    else:
         layout = facts.rig.layout
         signal = fuse(waveform[layout.vertical])
         spacing_m = layout.length_m / layout.points
-        lines = rail_lines(signal, spacing_m, impact_mask(signal, spacing_m))
-    roughness = facts.correction(response).estimate(lines)
-    roughness = roughness if lines else carry_depth(facts.roughness, roughness)
+        lines, share = rail_lines(signal, spacing_m, impact_mask(signal, spacing_m))
+        bins = bin_power(line_power(lines, layout.points, share), layout.length_m, math.inf)
+        roughness = correction.estimate((lines, share), bins)
     return replace(facts, response_id=response.id, roughness=roughness)

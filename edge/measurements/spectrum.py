@@ -1,5 +1,6 @@
 """Power by wavelength: the spectrum that the log keeps, its bands, its peak, and the standard curves."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ SHORTEST_MM = 10.0
 # Anti-alias filters roll off above rate / 2.56, so no wave is trusted with fewer samples than this.
 SAMPLES_PER_WAVE = 2.56
 _TAPER_SHARE = 0.02
+_PEAK_STEPS = 2 ** (np.arange(48 * 30) / 48)
 
 # Twelfths of an octave from 1,122 mm down to 8.9 mm, with 300 mm and 30 mm as edges, so that the
 # bins add up to whole bands and to third octaves. The edges are in cycles per metre.
@@ -60,10 +62,20 @@ def line_power(lines: Array, points: int, kept: float = 1.0) -> Array:
 
 
 def bin_power(power: Array, length_m: float, highest_per_m: float) -> Array:
-    """Mean square in each bin, or NaN where the sampling cannot support the bin."""
-    bins = power_between(power, BIN_EDGES[:-1] * length_m, BIN_EDGES[1:] * length_m)
-    bins[(BIN_EDGES[1:] > highest_per_m * 1.000001) | (BIN_EDGES[:-1] * length_m < 1.5)] = np.nan
-    return bins.astype(np.float32)
+    """Along the last axis: the mean square in each bin, or NaN where the sampling cannot support the bin."""
+    bins = power_in_parts(power, BIN_EDGES * length_m).astype(np.float32)
+    bins[..., : BIN_EDGES.searchsorted(1.5 / length_m)] = np.nan
+    bins[..., max(0, BIN_EDGES.searchsorted(highest_per_m * 1.000001, "right") - 1) :] = np.nan
+    return bins
+
+
+def power_in_parts(power: Array, edges: Array) -> Array:
+    """Along the last axis: the power between each number of cycles and the next. A line is spread over its width."""
+    below = power[..., : int(edges[-1]) + 2].cumsum(axis=-1)
+    place = np.minimum(np.maximum(edges - 0.5, 0), below.shape[-1] - 1.000001)
+    line = place.astype(np.intp)
+    at_edges = below[..., line] + power[..., line + 1] * (place - line)
+    return np.asarray(at_edges[..., 1:] - at_edges[..., :-1])
 
 
 def band_rms(bins: Array) -> Array:
@@ -75,9 +87,9 @@ def find_peak(power: Array, lowest: float, highest: float) -> Peak | None:
     """The strongest sixth of an octave between two lines, and its height over the two octaves around it."""
     if highest < 2 * lowest:
         return None
-    centres = lowest * 2 ** (np.arange(int(48 * np.log2(highest / lowest)) + 1) / 48)
+    centres = lowest * _PEAK_STEPS[: int(48 * math.log2(highest / lowest)) + 1]
     half_widths = np.maximum(0.06 * centres, 1.0)
-    inside = power_between(power, centres - half_widths, centres + half_widths)
+    inside = _power_between(power, centres - half_widths, centres + half_widths)
     level = inside * centres / half_widths
     top = int(level.argmax())
     if not level[top] > 0:
@@ -91,8 +103,8 @@ def find_peak(power: Array, lowest: float, highest: float) -> Peak | None:
     return Peak(cycles, float(10 * np.log10(level[top] / max(around[len(around) // 2], 1e-6 * level[top]))))
 
 
-def power_between(power: Array, low: Array, high: Array) -> Array:
-    """The power from each low number of cycles to its high one. A line is spread over its own width."""
+def _power_between(power: Array, low: Array, high: Array) -> Array:
+    """The power from each low number of cycles to its high one."""
     power = power[: int(high[-1]) + 2]
     centres, below = np.arange(0.5, len(power)), power.cumsum()
     return np.asarray(np.interp(high, centres, below) - np.interp(low, centres, below))

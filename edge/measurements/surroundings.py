@@ -19,7 +19,7 @@ SMOOTH_RAIL_UM2 = iso_3095_um2(BIN_CENTRES) / 4 * contact_filter(BIN_CENTRES, 50
 _TELLS_THE_FORM = (KNOTS_HZ > 25) & (KNOTS_HZ < 400)
 _OTHER_FORM_DB = 2.8
 _QUANTILE = 0.4  # under the middle, since corrugation only adds
-_PASSES_SERVED = 4
+_PASSES_SERVED = 6
 
 
 def by_frequency_db(bins: Array, speed_mps: float) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 from scipy import fft
@@ -82,16 +82,19 @@ class Correction:
         bins = measurement.rail_spectrum.astype(np.float64)
         return rail_power(bins, measurement.isolated, self.response, self.side, self.speed_mps, self.speed_spread)
 
-    def estimate(self, lines: tuple[Array, float] | None) -> Roughness:
-        """Without the pass's spectral lines, a random profile of the same spectrum is used, and there is no depth."""
+    def estimate(self, lines: tuple[Array, float] | None, bins_of_lines: Array | None = None) -> Roughness:
+        """Without the pass's spectral lines, a random profile of the same spectrum is used, and there is no depth.
+
+        Lines from a stored waveform still hold the wheel, so they come with their own bins.
+        """
         measurement = self.measurement
         assert measurement.rail_spectrum is not None
         shortest_mm = self.response.shortest_mm
         power = self.power
-        is_spoilt = np.any([np.zeros(len(BANDS_MM), bool), *power.doubts.values()], axis=0)
+        is_spoilt = reduce(np.logical_or, power.doubts.values(), np.zeros(len(BANDS_MM), bool))
         # What was lowered as foreign is no scatter, so it does not count against the rail's share.
         noise = power.total - np.maximum(power.most, power.rail) if measurement.isolated else power.total - power.rail
-        both = np.array((power.rail, power.rail + noise.clip(0)))
+        both = np.array((power.rail, power.rail + np.maximum(noise, 0)))
         band_power = _supported(*np.where(BAND_BINS, both[:, None], 0).sum(axis=2))
         bounds_um = _bounds_um(power, band_power, has_wheel=measurement.isolated is None)
         band_power[is_spoilt] = np.nan
@@ -99,8 +102,7 @@ class Correction:
         third_power = np.where(is_spoilt @ _THIRDS_OF_BANDS, np.nan, _supported(*thirds))
         kept = both[1] * np.maximum(np.fmin(thirds[0] / (thirds[1] + 1e-30), 1), _LEAST_KEPT).repeat(4)
         values, share = lines or _stand_in_lines(measurement.rail_spectrum, self.layout)
-        # The lines may still hold the wheel, if they come from a stored waveform.
-        in_lines = spectrum.bin_power(spectrum.line_power(values, self.layout.points, share), self.layout.length_m, 1e9)
+        in_lines = measurement.rail_spectrum if bins_of_lines is None else bins_of_lines
         profile = values * self._by_line(kept / (in_lines + 1e-30))
         depth_um = _depths(profile, self.layout, band_power) if lines else np.full(len(BANDS_MM), np.nan)
         in_band = (BIN_CENTRES > 1000 / spectrum.LONGEST_MM) & (1000 / shortest_mm > BIN_CENTRES)
@@ -142,12 +144,16 @@ class Correction:
         return fft.irfft(lines * _weighting(points, self.layout.length_m, self.response.shortest_mm), points)
 
     def _by_line(self, power_by_bin: Array) -> Array:
-        return np.asarray(np.sqrt(np.fmax(power_by_bin, 0)).astype(np.float32)[_bin_of_each_line(self.layout)])
+        return np.asarray(
+            np.sqrt(np.fmax(power_by_bin, 0))
+            .astype(np.float32)
+            .take(_bin_of_each_line(self.layout.points, self.layout.length_m))
+        )
 
 
 @lru_cache(maxsize=4)
-def _bin_of_each_line(layout: PassLayout) -> Array:
-    return np.searchsorted(BIN_EDGES[1:-1], np.arange(layout.points // 2 + 1) / layout.length_m)
+def _bin_of_each_line(points: int, length_m: float) -> Array:
+    return np.searchsorted(BIN_EDGES[1:-1], np.arange(points // 2 + 1) / length_m)
 
 
 def _bounds_um(power: RailPower, band_power: Array, *, has_wheel: bool) -> Array:
@@ -162,7 +168,7 @@ def _bounds_um(power: RailPower, band_power: Array, *, has_wheel: bool) -> Array
 
 
 def _track_effect(power: RailPower, by_bin: Array) -> TrackEffect:
-    weights = np.nan_to_num(by_bin).reshape(-1, 4) + 1e-30
+    weights = np.fmax(by_bin, 0).reshape(-1, 4) + 1e-30
     curves = np.array([power.track_db, power.per_pad_db]).reshape(2, -1, 4)
     applied_db, per_pad_db = ((curves * weights).sum(axis=2) / weights.sum(axis=1)).astype(np.float32)
     return TrackEffect(applied_db, per_pad_db, power.is_other_form)

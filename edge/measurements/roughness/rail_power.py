@@ -20,6 +20,7 @@ from railedge.edge.measurements.surroundings import by_frequency_db
 from railedge.firmware_bridge.blocks import Array
 
 _ISO_3095_UM2 = iso_3095_um2(BIN_CENTRES)
+_IN_BANDS = BAND_BINS.T.astype(float)
 _LOG_KNOTS = np.log(KNOTS_HZ)
 _LOG_BINS = np.log(BIN_CENTRES)
 _FLOOR_BINS = 21
@@ -86,14 +87,14 @@ def rail_power(
     total = own * scale
     read = total - noise * scale
     other = np.maximum(2 * both - own, 0) * scale * (opposite is not None)
-    removed = np.nan_to_num(isolated.removed(bins) * scale)
+    removed = np.fmax(isolated.removed(bins) * scale, 0)
     floor = _floor(np.maximum(read, 0.05 * total))
     usual_leak = _USUAL_LEAK if response.coupling else 0.0
     most_leak: Array | float = _UNSEPARATED_LEAK
     if response.coupling:
         most_leak = np.minimum(_MOST_LEAK + _LEAK_AT_RESONANCE * response.coupling.steepness(speed_mps), 1)
     skirts = np.convolve(removed, _SKIRTS, "same")
-    force_n2 = np.nan_to_num((read.clip(0) * side.contact + removed) * 10 ** (force_db / 10))
+    force_n2 = (np.fmax(read, 0) * side.contact + removed) * 10 ** (force_db / 10)
     swing = np.sqrt(force_n2.sum()) / (1000 * side.wheel_load_kn)
     harmonics = _harmonics(force_n2, swing) / 10 ** (force_db / 10) / side.contact if swing > _BENDING else nothing
     rail = _lowered(read, usual_leak * other + skirts + harmonics, floor)
@@ -101,7 +102,8 @@ def rail_power(
         quality.OTHER_RAIL: _lowered(rail, most_leak * other, floor),
         quality.ROUGH_WHEEL: _lowered(rail, 3 * skirts, floor),
     }
-    doubts = {word: _in_bands(rail) > _in_bands(least) * 10 ** (_HARMLESS_DB / 10) for word, least in without.items()}
+    harmless = _in_bands(rail) * 10 ** (-_HARMLESS_DB / 10)
+    doubts = {word: _in_bands(least) < harmless for word, least in without.items()}
     least = np.minimum(*without.values())
     most = rail + (read - rail) / 3
     if isolated.has_unsure_tone:
@@ -171,4 +173,4 @@ def _has_harmonics(over_floor: Array, strongest: int) -> bool:
 
 
 def _in_bands(power: Array) -> Array:
-    return np.asarray(BAND_BINS @ np.nan_to_num(power).clip(0))
+    return np.asarray(np.fmax(power, 0) @ _IN_BANDS)

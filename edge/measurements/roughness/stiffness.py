@@ -19,7 +19,7 @@ from railedge.firmware_bridge.blocks import Array
 
 _OCTAVES = np.log2(KNOTS_HZ)
 _FEWEST_KNOTS = 24
-_SPEED_STEPS = 8  # in an octave
+_SPEED_STEPS = 6  # in an octave
 
 # Standard deviations, in dB.
 _ANY_HUMPS_DB = 1.4  # of any rail's roughness about the ISO 3095 curve, over an octave or so
@@ -83,7 +83,7 @@ class TrackJudge:
         self._rail_db = rail_db
         self._scales = lru_cache(maxsize=24)(self._make_scales)
         self._near = lru_cache(maxsize=256)(self._make_near)
-        # The passes of a hundred metres share their surroundings, and so do the two rails.
+        # The passes of 150 m share their surroundings, and so do the two rails.
         self._around = lru_cache(maxsize=8)(self._judge_around)
 
     def judge(self, around_db: Array, passes: int, own_db: Array, is_heard: Array, speed_mps: float) -> TrackChange:

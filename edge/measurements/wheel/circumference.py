@@ -58,9 +58,8 @@ def find_repeats(signal: Array, spacing_m: float, highest_per_m: float) -> Repea
     # Each octave counts alike here. Short waves would outnumber the others, and they may be aliased.
     aligned /= np.sqrt(np.maximum(np.arange(len(aligned), dtype=np.float32), length_m / _LONGEST_ALIGNED_M))
     whitened = fft.irfft(aligned, round(length_m / _SLIP_LAG_STEP_M))
-    whitened /= np.sqrt(
-        np.abs(ndimage.uniform_filter1d(np.square(whitened), _EVENED_POINTS)) + 1e-20
-    )  # or a weld decides
+    # A weld must count no more than the rail beside it.
+    whitened /= np.sqrt(np.abs(ndimage.uniform_filter1d(np.square(whitened), _EVENED_POINTS)) + 1e-20)
     return Repeats(alike.take(_LAGS, mode="wrap"), whitened / np.sqrt(whitened @ whitened + 1e-20))
 
 

@@ -18,6 +18,7 @@ _BLOCKS = 8  # in a turn
 _LOUD_BLOCK = 5.0  # times the energy of the same place in the other turns
 _FLOOR_ORDERS = 9
 _RAIL_IN_MEAN = 1.35  # times what chance would put there. At this cap, the rail neither gains nor loses
+_TO_NEIGHBOURS = np.array([0.05, 1, 0.05], np.float32)
 _FLAT_ORDERS = 64
 _TRENDS = 3
 _LEAST_TREND = 3.0  # times the floor
@@ -37,12 +38,12 @@ class Turns:
     def wheel_signal(self, spared: Array) -> Array:
         """By point. `spared` is the power in each order's mean that is known to be the rail's."""
         floor = self.floor
-        spared = np.pad(spared[: len(floor)], (0, max(0, len(floor) - len(spared))))
+        spared = np.concatenate((spared, np.zeros(len(floor), np.float32)))[: len(floor)]
         rail = np.empty_like(self.power)
         rail[0] = np.maximum(_RAIL_IN_MEAN * np.minimum(self.scatter, 4 * floor), spared)
         wheel = np.maximum(self.power[0] - rail[0], 0)
         # A strong order that swells and fades also leaks into the orders beside it.
-        allowed = _TREND_SHARE * np.convolve(wheel, [0.05, 1, 0.05], "same")
+        allowed = _TREND_SHARE * np.convolve(wheel, _TO_NEIGHBOURS, "same")
         is_wheel = (self.power[1:] > _LEAST_TREND * floor) & (allowed > floor) & (spared == 0)
         rail[1:] = np.where(is_wheel, np.maximum(self.power[1:] - allowed, floor), np.inf)
         shares = 1 - np.sqrt(np.minimum(rail / (self.power + 1e-30), 1))
@@ -75,7 +76,9 @@ def cut_into_turns(signal: Array, spacing_m: float, turns_m: Array) -> Turns:
 
 def _orders(signal: Array, starts: Array, points: int) -> tuple[Array, Array]:
     """Turn × order, for turns that start at these points. The last is completed from the one before it."""
-    turn_at = np.interp(np.arange(len(signal)), starts, np.arange(len(starts))).astype(np.float32)
+    point = np.arange(len(signal), dtype=np.float32)
+    is_even = abs(starts[-1] - starts[1] * (len(starts) - 1)) + abs(starts[2] - 2 * starts[1]) < 1e-6
+    turn_at = point / np.float32(starts[1]) if is_even else np.interp(point, starts, range(len(starts))).astype("f")
     count = int(turn_at[-1]) + 1
     starts = starts.astype(np.float32)
     at = starts[:count, None] + np.diff(starts)[:count, None] * (np.arange(points, dtype=np.float32) / points)
@@ -115,9 +118,9 @@ def _trends_along(count: int, trends: int, points: int) -> Array:
 def _interpolate(values: Array, at: Array) -> Array:
     """By cubics through four points. Straight lines would leave a tenth of a 30 mm wave behind."""
     whole = np.floor(at)
-    below = np.minimum(whole.astype(np.intp), len(values) - 3)
+    below = whole.astype(np.intp) - 1
     share = at - whole
-    before, low, high, after = (values.take(below + step) for step in (-1, 0, 1, 2))
+    before, low, high, after = (values[step:].take(below, mode="clip") for step in range(4))
     low_bend = (before + high - 2 * low) * (2 - share)
     high_bend = (low + after - 2 * high) * (1 + share)
     return np.asarray(low + share * (high - low + (share - 1) * (low_bend + high_bend) / 6))

@@ -9,6 +9,8 @@ from railedge.edge.config import Limits
 
 NEAR_LIMIT = "near_limit"
 _UNSURE_BAND = "unsure_band"
+# One pass in ten lies above its interval, which is too many to leave off the list. So it is taken this much further.
+_REACHES = 3
 _DEPTH_PER_RMS = 5.0  # the most that corrugation's worst depth usually is
 
 # By cause: what happened, and what to do. Commands go in backticks.
@@ -72,5 +74,4 @@ def _of_limit(row: Mapping[str, Any], name: str, limit: float, cause: str) -> Do
         return None
     if rms_um is None:
         return Doubt(cause, band, (low_um, high_um), high_um * (1 if kind == "rms" else _DEPTH_PER_RMS) / limit)
-    # One pass in ten lies above the interval, which is too many to leave off the list. So it is taken twice as far.
-    return Doubt(NEAR_LIMIT, band, (low_um, high_um), (row[name] or 0) * (high_um / rms_um) ** 2 / limit)
+    return Doubt(NEAR_LIMIT, band, (low_um, high_um), (row[name] or 0) * (high_um / rms_um) ** _REACHES / limit)
