@@ -10,6 +10,7 @@ And a feature counts only when it moves in the direction of damage. A distance h
 smoother than the baseline would otherwise read as damaged.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
@@ -29,8 +30,8 @@ SPEED_TOLERANCE = 0.1
 
 _EXPLAINED_VARIANCE = 0.95
 _RUN_SCATTER = 0.115  # 1 dB of gain between runs, which no single baseline run can show
-# With no wheel to steady it, acceleration also follows the track, more than one stretch can show.
-_THRESHOLD_WITHOUT_WHEEL = 5.0
+_USUAL_THRESHOLD, _HIGHEST_THRESHOLD = 4.0, 6.0
+_THRESHOLD_RISE = 3.6  # in power, on usual healthy rail
 _FEATURE_SCATTER = 0.03
 _IS_LOGGED = np.array([feature.is_logged for feature in FEATURES])
 _LOG_GAIN = np.array([feature.gain_power if feature.is_logged else 0 for feature in FEATURES])
@@ -48,7 +49,7 @@ class ChiFit(Record):
     components: tuple[tuple[float, ...], ...]
     weights: tuple[PositiveFloat, ...]
     variances: tuple[PositiveFloat, ...]
-    threshold: PositiveFloat = 4.0  # standard deviations of healthy rail
+    threshold: PositiveFloat = _USUAL_THRESHOLD  # standard deviations of healthy rail
     # Of acceleration: by how much the wheel would have raised the healthy passes. None if it was left in them.
     wheel_gain: PositiveFloat | None = None
 
@@ -112,7 +113,11 @@ def without_wheel(fit: ChiFit, gains: Sequence[float | None]) -> ChiFit:
     known = [gain for gain in gains if gain]
     if len(known) <= len(gains) / 2:
         return fit
-    return fit.changed(wheel_gain=round(float(np.median(known)), 3), threshold=_THRESHOLD_WITHOUT_WHEEL)
+    gain = round(float(np.median(known)), 3)
+    # Rail that is much smoother than the wheel must rise further before it is felt, and so before it matters.
+    rise = 1 + (_THRESHOLD_RISE - 1) * gain**2
+    threshold = min(_USUAL_THRESHOLD * math.log(rise, _THRESHOLD_RISE), _HIGHEST_THRESHOLD)
+    return fit.changed(wheel_gain=gain, threshold=round(threshold, 2))
 
 
 def fit_chi(

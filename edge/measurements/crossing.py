@@ -62,6 +62,7 @@ class Crossing:
         self._rail_bins = self._in_bins(power)
         self._tone_bins = np.zeros_like(self._rail_bins)
         self._has_unsure_tone = False
+        self.has_wheel_left = False
 
     def take_out(self, tone: Tone) -> None:
         """One that comes and goes at a steady speed is left to count as rail, which is the safe mistake."""
@@ -104,7 +105,7 @@ class Crossing:
             surroundings,
             wheel_gain=float(np.sqrt(1 + np.fmax(of_wheel, 0).sum() / (np.fmax(rail_bins, 0).sum() + 1e-30))),
             has_unsure_tone=self._has_unsure_tone,
-            has_wheel_left=box.has_wheel_left,
+            has_wheel_left=box.has_wheel_left or self.has_wheel_left,
         )
         shape = shape_along_line(self._lines[number] / np.float32(np.sqrt(self._share)), layout, self._highest_per_m)
         measurement = Measurement(shape, signature_of(box.waveform, of_channels, layout), bins, rail_bins, isolated)

@@ -16,7 +16,7 @@ from railedge.edge.measurements.crossing import Box, Crossing, RailSignal
 from railedge.edge.measurements.measure import Measurement, measure_at_fixed_site
 from railedge.edge.measurements.roughness.response import Response, response_for
 from railedge.edge.measurements.surroundings import Surroundings
-from railedge.edge.measurements.tones import ToneWatch
+from railedge.edge.measurements.tones import PolygonWatch, ToneWatch
 from railedge.edge.measurements.wheel.condition import judge_wheels
 from railedge.edge.measurements.wheel.removal import WheelRemoval
 from railedge.edge.measurements.wheel.tracker import MEMORY_M, Wheel
@@ -111,6 +111,8 @@ class _Isolator:
             side: [WheelRemoval(layout, channel) for channel in layout.vertical] for side in config.sides
         }
         self._tones = ToneWatch(layout.length_m, self.memory)
+        is_by_fixes = config.position.source == "gnss" and not config.position.has_tacho
+        self._polygons = PolygonWatch(layout.length_m, self.memory) if is_by_fixes else None
         self._surroundings = Surroundings(self.memory)
         self._until_report = _FEWEST_REMEMBERED
 
@@ -125,6 +127,9 @@ class _Isolator:
         for crossing, tone in zip(crossings, tones, strict=True):
             if tone:
                 crossing.take_out(tone)
+        if self._polygons and self._polygons.take([crossing.resolved_power for crossing in crossings]) and not wheels:
+            for crossing in crossings:
+                crossing.has_wheel_left = True
         around = self._surroundings.take([crossing.levels_by_frequency_db() for crossing in crossings])
         measured = [each for crossing, own in zip(crossings, around, strict=True) for each in crossing.measure(own)]
         self._until_report -= len(crossings)

@@ -21,6 +21,8 @@ _LEAST_OVER_FLOOR = 40.0
 _SAME_TONE = 0.015
 _LASTING_SHARE = 0.5
 _FEWEST_SIGHTINGS = 3
+_POLYGONS_PER_M = (2.0, 12.0)
+_ALL_ALONG = 0.75
 
 
 class Tone(NamedTuple):
@@ -45,6 +47,24 @@ class ToneWatch:
     def _is_lasting(self, line: int) -> bool:
         sightings = sum(abs(each - line) <= _SAME_TONE * line for each in self._tones)
         return sightings >= max(_FEWEST_SIGHTINGS, _LASTING_SHARE * len(self._tones))
+
+
+class PolygonWatch:
+    """For a position that is too poor to show the wheel's turns. A peak that never ends may then be a polygon."""
+
+    def __init__(self, length_m: float, memory: int) -> None:
+        self._lines = slice(*(round(per_m * length_m) for per_m in _POLYGONS_PER_M))
+        self._peaks: deque[int] = deque(maxlen=memory)
+
+    def take(self, powers: Sequence[Array]) -> bool:
+        """Whether one shows."""
+        for power in powers:
+            searched = power[self._lines]
+            line = self._lines.start + int(searched.argmax())
+            self._peaks.append(line if power[_around(line)].sum() > _LEAST_PURITY * searched.sum() else 0)
+        peaks = np.array(self._peaks)
+        usual = median(peaks) if len(peaks) >= _FEWEST_SIGHTINGS else 0
+        return bool(usual and np.mean(np.abs(peaks - usual) <= _WIDTH * usual) > _ALL_ALONG)
 
 
 def without_tone(lines: Array, tone: Tone) -> Array:

@@ -40,7 +40,20 @@ def test_labelled_corrugation_is_found_and_impacts_are_not(site, data):
     assert auc >= 0.99 > plain_auc
     assert found >= 0.9 * len(labelled)
     assert false_alarms <= 2
+    healthy = [row for row in rows if 1500 <= float(row["start_m"]) < 2000]
+    chi = np.median(column(labelled, "chi"))
+    louder = np.divide(*(np.median(column(group, "accel_100_300_ms2")) for group in (labelled, healthy)))
+    print(f"Median CHI {chi:.1f}, and {20 * np.log10(louder):.1f} dB over healthy rail at 100–300 mm")
+    assert chi > 7  # with the wheel left in, these were 6.1 and 2.5
+    assert louder > 4
     assert 230 <= min(wavelengths) <= max(wavelengths) <= 300
+
+
+def test_both_wheels_are_found_in_both_kilometres(site):
+    wheels = list(csv.DictReader(site.run("results", "--table", "wheels").stdout.splitlines()))
+    print(column(wheels, "circumference_m"))
+    assert [row["side"] for row in wheels] == ["left", "right"] * 2
+    assert column(wheels, "circumference_m") == pytest.approx([2.86] * 4, abs=0.025)
 
 
 @pytest.mark.parametrize("wire", ["csv", "railedge", "the file's own bytes"])

@@ -29,10 +29,10 @@ from railedge.edge.stored import VersionedRecord, parse_record
 from railedge.firmware_bridge.common.times import parse_time
 from support.service import await_event, query, set_clock
 from support.site import Site
-from support.workspace import finish, without
+from support.workspace import column, finish, without
 
 RELEASES = sorted((Path(__file__).parents[1] / "releases").glob("*.tar.xz"))
-FACTS = ("acquisitions", "removed_passes", "marks", "undone_marks", "roughness", "timings", "graphs")
+FACTS = ("acquisitions", "removed_passes", "marks", "undone_marks", "timings", "graphs")
 MARK = ("mark", "ground", "--from-m", 0, "--to-m", 50, "--time", "2026-05-20")
 FAR_AWAY = ("mark", "ground", "--from-m", 5000, "--to-m", 5050, "--time", "2026-05-20")
 
@@ -60,7 +60,10 @@ def version(site):
 
 def facts(site):
     passes = site.ask("SELECT id, acquisition_id, time_s, faults, features, spectrum, rail_spectrum FROM passes")
-    return [passes, *(site.ask(f"SELECT * FROM {table}") for table in FACTS)]
+    roughness = site.ask(
+        "SELECT pass_id, response_id, rms_um, depth_um, third_octaves_db, rough_features FROM roughness"
+    )
+    return [passes, roughness, *(site.ask(f"SELECT * FROM {table}") for table in FACTS)]
 
 
 def is_alike(cell, earlier):
@@ -78,7 +81,11 @@ def has_released_rows(site, expected=None):
 
 def test_readers_give_the_released_tables_and_leave_the_file_as_it_is(site):
     before = site.log.read_bytes()
-    assert site.run("results", "--spectrum").stdout == (site / "results.csv").read_text()
+    lines = zip(
+        *(text.splitlines() for text in (site.run("results", "--spectrum").stdout, (site / "results.csv").read_text())),
+        strict=True,
+    )
+    assert all(now.startswith(then) for now, then in lines)  # new columns come last
     assert site.run("results", "--grinding-list").stdout == (site / "grinding_list.csv").read_text()
     site.run("report")
     assert (site / "report.html").stat().st_size > 1e6
@@ -129,9 +136,13 @@ def test_the_daemon_goes_on_with_the_log_the_calibration_and_the_bundle(car):
     assert car.results() == rows
 
 
-def test_a_capture_replaces_its_own_passes(car):
+def test_a_capture_replaces_its_own_passes_with_no_step(car):
+    before = car.results()
     assert "Logged 2 passes" in car.run("analyze", "railedge.captures", "--models", "bundle").stderr
-    assert has_released_rows(car)
+    rows = car.results()
+    assert [(row["time"], row["life"]) for row in rows] == [(row["time"], row["life"]) for row in before]
+    for name in ("rms_30_100_um", "rms_100_300_um"):
+        assert column(rows, name) == pytest.approx(column(before, name), rel=0.2)
 
 
 def test_an_office_takes_an_older_log_and_sends_it_marks_in_its_own_format(car, released):
@@ -151,8 +162,10 @@ def test_an_office_takes_an_older_log_and_sends_it_marks_in_its_own_format(car, 
 
 def test_training_reads_the_log_and_goes_on_from_the_checkpoints(car):
     car.run("export", "checkpoints", "--out", "again")
-    manifests = (json.loads((car / name / "manifest.json").read_text()) for name in ("bundle", "again"))
-    assert len({json.dumps([each["chi"], each["life"]["model"], each["trend"]["model"]]) for each in manifests}) == 1
+    manifests = (
+        Manifest.model_validate_json((car / name / "manifest.json").read_text()) for name in ("bundle", "again")
+    )
+    assert len({(each.chi.id, each.life.model.id, each.trend.model.id) for each in manifests}) == 1
     small = ("--epochs", 1, "--set", "members=1", "--set", "folds=2")
     told = car.run("train", "trend", "railedge.db", "railedge.captures", "--out", "checkpoints", *small).stderr
     assert "Keeping checkpoints/chi.json" in told

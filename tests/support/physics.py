@@ -1,8 +1,10 @@
 """The cases in which a wheel, the other rail or the track can be taken for roughness, on the full physics.
 
 A car is calibrated on one track as the manual says. It then makes three weekly runs on another 600 m.
+Cars numbered below 300 have been looked at while tuning.
 """
 
+import csv
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -105,3 +107,74 @@ def write_runs(folder, case, seed):
         ride = DynamicRide(track, car, config, 0, supports, case.gear)
         paths.append(_record(folder, f"run-{week}.rail", ride, speed_kmh, 7 * week, seed + week, backward=week == 1))
     return paths
+
+
+def calibrate(work, runs):
+    work.write("railedge.toml", (runs[0].parent / "railedge.toml").read_text())
+    work.run("calibrate", "response", *runs)
+    work.run("calibrate", "baseline", runs[1])
+
+
+@dataclass
+class Score:
+    """The arrays are by row, and then by band."""
+
+    quality: np.ndarray
+    run: np.ndarray
+    in_section: np.ndarray  # of another form of track
+    error_db: np.ndarray
+    is_within: np.ndarray  # its interval
+    bad: int  # segments of one rail that are 1 dB over a limit
+    missed: int  # of those, off the list
+    healthy: int  # under a third of both limits
+    listed: int  # of those, listed for work
+    unchecked: int
+    dated: int  # rows of those with a date
+
+    @property
+    def is_ok(self):
+        return self.quality == "ok"
+
+    def wrong_share(self, rows=True):
+        """Of the `ok` rows."""
+        return np.mean((np.abs(self.error_db) > 3).any(axis=1)[self.is_ok & rows])
+
+    def median_db(self, rows):
+        return np.nanmedian(np.abs(self.error_db[rows]), axis=0)
+
+    def __add__(self, other):
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Score(*(np.concatenate(pair) if np.ndim(pair[0]) else sum(pair) for pair in pairs))
+
+
+def score(work, case, seed, log="railedge.db"):
+    track = line_of(case, seed)
+    truth = {rail: track.true_rms_um(rail, 0, 25) for rail in ("left", "right")}
+    rows = work.results(log)
+    places = [(row["rail"], int(row["start_m"]) // 25) for row in rows]
+    true_um = np.array([[truth[rail][band][number] for band in LIMITS_UM] for rail, number in places])
+    share_of_limit = dict(zip(places, (true_um / list(LIMITS_UM.values())).max(axis=1), strict=True))
+
+    def cells(end):
+        names = [f"rms_{band.replace('-', '_')}_um{end}" for band in LIMITS_UM]
+        return np.array([[float(row.get(name) or "nan") for name in names] for row in rows])
+
+    urgencies = {}
+    for stretch in csv.DictReader(work.run("results", "--grinding-list", "--log", log).stdout.splitlines()):
+        for number in range(int(stretch["start_m"]) // 25, int(stretch["end_m"]) // 25):
+            urgencies[stretch["rail"], number] = stretch["urgency"]
+    bad = [place for place, share in share_of_limit.items() if share > 10 ** (1 / 20)]
+    healthy = [place for place, share in share_of_limit.items() if share < 1 / 3]
+    return Score(
+        quality=np.array([row["quality"] for row in rows]),
+        run=np.arange(len(rows)) * len(SPEEDS_KMH) // len(rows),
+        in_section=np.array([any(s.from_m <= 25 * n < s.to_m for s in case.sections) for _, n in places]),
+        error_db=20 * np.log10(cells("") / true_um),
+        is_within=(cells("_low") <= true_um) & (true_um <= cells("_high")),
+        bad=len(bad),
+        missed=sum(place not in urgencies for place in bad),
+        healthy=len(healthy),
+        listed=sum(urgencies.get(place, "unchecked") != "unchecked" for place in healthy),
+        unchecked=sum(urgencies.get(place) == "unchecked" for place in healthy),
+        dated=sum(bool(row["days_to_limit"]) for row, place in zip(rows, places, strict=True) if place in healthy),
+    )

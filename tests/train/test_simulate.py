@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from railedge.train.simulation.car import Car
+from railedge.train.simulation.dynamics import stepping
+from railedge.train.simulation.dynamics.supports import Support
+from railedge.train.simulation.dynamics.wheelset import Wheelset
 from railedge.train.simulation.track import Patch, random_roughness
 from support.scoring import simulate
 from support.workspace import Workspace, column
@@ -23,6 +26,67 @@ def test_the_wheel_follows_long_waves_and_resonates_on_the_track():
         gain = np.abs(Car.random(seed).response(frequency_hz))
         assert gain[2] == pytest.approx(1, abs=0.01)
         assert 45 <= frequency_hz[gain.argmax()] <= 110
+
+
+# Of rolland 26.8 (TSBDiscr2L, its UIC60 rail, viscous damping), in nm/N by Hz: over a sleeper, and between two.
+ROLLAND = {
+    20: (6.95, 7.35),
+    53.1: (7.52, 7.92),
+    86.5: (8.44, 8.80),
+    140.9: (5.89, 5.99),
+    229.5: (2.58, 2.92),
+    373.9: (3.91, 4.79),
+    609.1: (1.75, 2.15),
+}
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_the_rail_has_the_receptance_that_rolland_gives(place):
+    supports = np.tile(Support(200e6, 3e4, 0, 150, 100e6, 1e5, 0), (200, 1))
+    frequency_hz, receptance = stepping.receptance(supports, 60 + 0.3 * place)
+    ours_nm = 1e9 * np.interp(list(ROLLAND), frequency_hz, np.abs(receptance))
+    assert ours_nm == pytest.approx([pair[place] for pair in ROLLAND.values()], rel=0.07)
+
+
+def test_on_soft_pads_it_is_a_beam_on_an_elastic_foundation():
+    pad_n_per_m, pad_ns_per_m = 10e6, 8e3
+    supports = np.tile(Support(pad_n_per_m, pad_ns_per_m, 0, 2000, 3e10, 3e6, 0), (200, 1))
+    frequency_hz, receptance = (each[5:150] for each in stepping.receptance(supports, 60.15))
+    omega = 2 * np.pi * frequency_hz
+    support = (pad_n_per_m + 1j * omega * pad_ns_per_m) / 0.6 - stepping.RAIL_KG_PER_M * omega**2
+    euler = 1 / (8 * stepping.RAIL_BENDING_NM2 * (support / (4 * stepping.RAIL_BENDING_NM2)) ** 0.75)
+    assert np.abs(receptance) == pytest.approx(np.abs(euler), rel=0.08)  # shear adds a few percent
+
+
+def test_a_wheelset_has_its_mass_and_bends_where_real_ones_do():
+    for seed in range(20):
+        wheelset = Wheelset.random(seed)
+        modes = wheelset.modes()
+        assert 60 < modes.angular_frequency[2] / (2 * np.pi) < 150
+        carried_kg = 2 * (wheelset.wheel_kg + wheelset.box_kg) + wheelset.gear_kg
+        assert 200 < 1 / np.square(modes.at_wheels[:, :2].mean(axis=0)).sum() - carried_kg < 500  # the axle
+
+
+def test_the_full_physics_runs_from_the_command(tmp_path):
+    options = (
+        "--length-m",
+        75,
+        "--healthy-m",
+        75,
+        "--runs",
+        1,
+        "--other-form",
+        "resilient",
+        "--wheel",
+        "flat",
+        "--squats",
+        1,
+    )
+    work = simulate(tmp_path / "line", *options, "--winter-pads", 2, "--gear-kn", 3)
+    work.run("analyze", "run-000.rail")
+    assert len(work.results()) == 6
+    assert work.status()["wheels"]["left"]["condition"] == "flat"
+    assert "need --physics full" in work.refusal("simulate", "--physics", "quick", "--form", "slab")
 
 
 def test_both_shapes_of_growth():

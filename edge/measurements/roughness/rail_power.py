@@ -113,10 +113,10 @@ def rail_power(
         least = 0 * least
         doubts[quality.ROUGH_WHEEL] = np.ones(len(BAND_BINS), bool)
     strongest = int(force_n2.argmax())
-    if swing > _LIFT_OFF and _has_harmonics((read + removed) / floor, strongest):
+    if swing > _LIFT_OFF and _has_harmonics(read / floor, strongest):
         is_spoilt = ~BAND_BINS[:, strongest]
         doubts[quality.CONTACT_LOSS] = is_spoilt
-        is_own = np.abs(np.arange(len(bins)) - strongest) <= 4
+        is_own = np.arange(len(bins)) < strongest + _HARMONIC_BINS[0] - 3
         rail = np.where(is_own, rail, np.minimum(rail, floor))
         least = np.where(is_own, least, 0)
         most = np.where(is_own, 4 * read, read)  # a wheel in the air does not reach the troughs

@@ -150,7 +150,7 @@ class WheelTracker:
         is_lone = self.wheel.is_lone[tones]
         share = np.maximum(is_lone * power / np.minimum(speeds, 1) ** 2, power / floor * now.floor[tones])
         share /= now.power[tones]
-        is_absent = share < 1 / np.where(power > _TONE_RATIO * floor, _SWELLING_RATIO, _ABSENT_RATIO)
+        is_absent = share < 1 / np.where(is_lone & (power > _TONE_RATIO * floor), _SWELLING_RATIO, _ABSENT_RATIO)
         is_new = is_absent.sum(axis=0) >= np.where(is_lone, _ABSENT_SHARE, 0.5) * len(power)
         if is_new.sum() <= _MOST_NEW_TONES:
             of_wheel = (share * is_absent).sum(axis=0)[is_new] / is_absent.sum(axis=0)[is_new]

@@ -19,6 +19,7 @@ _LOUD_BLOCK = 5.0  # times the energy of the same place in the other turns
 _FLOOR_ORDERS = 9
 _RAIL_IN_MEAN = 1.35  # times what chance would put there. At this cap, the rail neither gains nor loses
 _TO_NEIGHBOURS = np.array([0.05, 1, 0.05], np.float32)
+_FADE = 0.1  # of a turn
 _FLAT_ORDERS = 64
 _TRENDS = 3
 _LEAST_TREND = 3.0  # times the floor
@@ -82,9 +83,27 @@ def _orders(signal: Array, starts: Array, points: int) -> tuple[Array, Array]:
     count = int(turn_at[-1]) + 1
     starts = starts.astype(np.float32)
     at = starts[:count, None] + np.diff(starts)[:count, None] * (np.arange(points, dtype=np.float32) / points)
-    at[-1] = np.where(at[-1] < len(signal) - 1, at[-1], at[-2])
     turns = _interpolate(np.concatenate((signal[:1], signal, signal[-2:])), at + 1)
-    return fft.rfft(_without_loud_places(turns)), turn_at
+    seen = np.clip((len(signal) - 1 - at[-1]) / (_FADE * points), 0, 1)
+    turns[-1] = turns[-2] + seen * (turns[-1] - turns[-2])
+    return _without_leak(_without_loud_places(turns)), turn_at
+
+
+def _without_leak(turns: Array) -> Array:
+    """Their orders. Large corrugation ends each turn at another height than it began, which leaks into all orders.
+
+    The wheel ends where it began. So a ramp can close that step, and it is used for the orders where it helps.
+    """
+    steps = 3 * (turns[:, -1] - turns[:, -2]) + turns[:, -3] - turns[:, 0]
+    orders = fft.rfft(turns)
+    closed = orders - steps[:, None] * _ramp(turns.shape[1])
+    gained = np.abs(orders).sum(axis=0) - np.abs(closed).sum(axis=0)
+    return np.where(np.convolve(gained, np.ones(_FLOOR_ORDERS, np.float32), "same") > 0, closed, orders)
+
+
+@lru_cache(maxsize=16)
+def _ramp(points: int) -> Array:
+    return fft.rfft(np.arange(points, dtype=np.float32) / points)
 
 
 def _without_loud_places(turns: Array) -> Array:

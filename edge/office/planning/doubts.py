@@ -27,7 +27,10 @@ REMEDIES = {
         "The other rail's corrugation drowned this rail.",
         "Cross it at another speed. If the car was calibrated with release 0.1.0, `railedge calibrate response`.",
     ),
-    quality.ROUGH_WHEEL: ("The wheel drowned the rail.", "Have the wheel turned."),
+    quality.ROUGH_WHEEL: (
+        "The wheel drowned the rail, or could not be told from it.",
+        "Have the wheel turned. With GNSS alone, fit a tachometer.",
+    ),
     quality.GEAR_TONE: (
         "A pure tone, probably from the gears, drowned the rail.",
         "Cross it at a steady speed, or measure on an axle with no motor.",
