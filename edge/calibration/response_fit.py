@@ -23,6 +23,7 @@ from railedge.firmware_bridge.blocks import Array
 FLAT_BELOW_HZ = 25.0
 _DB = 10 / np.log(10)
 _BEND_DB = 1.5  # how much G's slope is expected to change from one knot to the next
+_RUN_SHARE = 0.3  # of the offsets' variance, which the passes of one run also have in common
 _FLAT_DB = 0.1
 _RISE_SHARE, _RISE_DOUBT = 0.88, 0.15  # the track's own mass and damping lessen the rise toward P2
 _TROLLEY_DB = 1.0
@@ -130,7 +131,7 @@ def _prior(knots: int, run: Array, scatter_db: float) -> Array:
     precision = np.zeros((knots + len(run),) * 2)
     bends = np.diff(np.eye(knots), 2, axis=0) / _BEND_DB
     precision[:knots, :knots] = bends.T @ bends
-    precision[knots:, knots:] = np.linalg.inv(np.eye(len(run)) + (run[:, None] == run)) / scatter_db**2
+    precision[knots:, knots:] = np.linalg.inv(np.eye(len(run)) + _RUN_SHARE * (run[:, None] == run)) / scatter_db**2
     return precision
 
 

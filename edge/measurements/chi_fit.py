@@ -30,7 +30,8 @@ SPEED_TOLERANCE = 0.1
 
 _EXPLAINED_VARIANCE = 0.95
 _RUN_SCATTER = 0.115  # 1 dB of gain between runs, which no single baseline run can show
-_USUAL_THRESHOLD, _HIGHEST_THRESHOLD = 4.0, 6.0
+USUAL_THRESHOLD = 4.0
+_HIGHEST_THRESHOLD = 6.0
 _THRESHOLD_RISE = 3.6  # in power, on usual healthy rail
 _FEATURE_SCATTER = 0.03
 _IS_LOGGED = np.array([feature.is_logged for feature in FEATURES])
@@ -49,7 +50,7 @@ class ChiFit(Record):
     components: tuple[tuple[float, ...], ...]
     weights: tuple[PositiveFloat, ...]
     variances: tuple[PositiveFloat, ...]
-    threshold: PositiveFloat = _USUAL_THRESHOLD  # standard deviations of healthy rail
+    threshold: PositiveFloat = USUAL_THRESHOLD  # standard deviations of healthy rail
     # Of acceleration: by how much the wheel would have raised the healthy passes. None if it was left in them.
     wheel_gain: PositiveFloat | None = None
 
@@ -116,7 +117,7 @@ def without_wheel(fit: ChiFit, gains: Sequence[float | None]) -> ChiFit:
     gain = round(float(np.median(known)), 3)
     # Rail that is much smoother than the wheel must rise further before it is felt, and so before it matters.
     rise = 1 + (_THRESHOLD_RISE - 1) * gain**2
-    threshold = min(_USUAL_THRESHOLD * math.log(rise, _THRESHOLD_RISE), _HIGHEST_THRESHOLD)
+    threshold = min(USUAL_THRESHOLD * math.log(rise, _THRESHOLD_RISE), _HIGHEST_THRESHOLD)
     return fit.changed(wheel_gain=gain, threshold=round(threshold, 2))
 
 

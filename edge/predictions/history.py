@@ -6,6 +6,7 @@ from dataclasses import replace
 from pydantic import BaseModel, Field
 
 from railedge.edge import quality
+from railedge.edge.measurements.chi_fit import USUAL_THRESHOLD
 from railedge.edge.measurements.measure import Shape
 from railedge.edge.measurements.pass_facts import Mark, PassFacts
 from railedge.edge.predictions.context import DerivationContext
@@ -79,9 +80,8 @@ class History(BaseModel):
             self.life.is_without_wheel = is_without_wheel
         if fit and result.chi_pass is not None and isinstance(shape, Shape):
             result.chi = self.life.chi.add(facts.time_s, result.chi_pass, context.step_s)
-            result.corrugated = (
-                min(result.chi, result.chi_pass) >= fit.threshold and shape.prominence_db >= _PERIODIC_DB
-            )
+            is_high = result.chi_pass >= fit.threshold and result.chi >= min(fit.threshold, USUAL_THRESHOLD)
+            result.corrugated = is_high and shape.prominence_db >= _PERIODIC_DB
         self._add_days(result, facts.time_s, levels, context, predict)
         add_life_left(result, self.life, facts, context, predict=predict)
         if predict:

@@ -50,7 +50,8 @@ def show(name, score):
     ok = rows & score.is_ok
     medians = " / ".join(f"{db:.1f}" for db in score.median_db(ok))
     print(
-        f"{name}: {ok.sum() / rows.sum():.0%} ok, {score.wrong_share(rows):.1%} of those over 3 dB, median {medians} dB, "
+        f"{name}: {ok.sum() / rows.sum():.0%} ok, {score.wrong_share(rows):.1%} of those over 3 dB, "
+        f"median {medians} dB, "
         f"interval holds {score.is_within[ok].mean():.0%}; {score.missed} of {score.bad} missed; of {score.healthy} "
         f"healthy {score.listed} listed, {score.unchecked} unchecked, {score.dated} rows dated; "
         f"{dict(Counter(score.quality[rows & ~ok].tolist()))}"

@@ -1,4 +1,4 @@
-"""One car on the full physics. `tests/benchmarks/physics.py` has every case, on six."""
+"""One of the cars that were used while tuning. `tests/benchmarks/physics.py` has every case, on six others."""
 
 import csv
 import shutil
@@ -14,7 +14,7 @@ from support import physics
 from support.physics import CASES
 from support.workspace import Workspace
 
-CAR = 320
+CAR = 4
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ from pydantic import create_model
 
 from railedge.edge.calibration.calibration_file import Calibration
 from railedge.edge.log import derived, rules
+from railedge.edge.log.database import from_blob
 from railedge.edge.log.formats import LOG, WAVEFORM_STORE, UpgradeFailure
 from railedge.edge.log.ownership import claim_log
 from railedge.edge.log.waveforms import WaveformStore
@@ -142,7 +143,25 @@ def test_a_capture_replaces_its_own_passes_with_no_step(car):
     rows = car.results()
     assert [(row["time"], row["life"]) for row in rows] == [(row["time"], row["life"]) for row in before]
     for name in ("rms_30_100_um", "rms_100_300_um"):
-        assert column(rows, name) == pytest.approx(column(before, name), rel=0.2)
+        now, then = (column([row for row in each if row[name]], name) for each in (rows, before))
+        assert now == pytest.approx(then, rel=0.2)
+
+
+def test_a_polygon_that_the_release_read_as_rail_leaves_no_grinding_behind(car):
+    """The release's rows are made ten times too high, as a polygon did."""
+    car.run("recompute")
+    with closing(sqlite3.connect(car.log)) as db, db:
+        for pass_id, blob in db.execute("SELECT pass_id, rms_um FROM roughness").fetchall():
+            db.execute("UPDATE roughness SET rms_um = ? WHERE pass_id = ?", ((10 * from_blob(blob)).tobytes(), pass_id))
+    car.run("recompute")
+    before = car.results()
+    car.run("analyze", "railedge.captures", "--models", "bundle")
+    rows = car.results()
+    changed = [(row, then) for row, then in zip(rows, before, strict=True) if row["rms_30_100_um_low"]]
+    assert len(changed) == 2
+    for row, then in changed:
+        assert float(row["rms_30_100_um"]) < float(then["rms_30_100_um"]) / 5
+        assert row["life"] == then["life"]
 
 
 def test_an_office_takes_an_older_log_and_sends_it_marks_in_its_own_format(car, released):

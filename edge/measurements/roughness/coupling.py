@@ -51,6 +51,12 @@ class Coupling(Record):
         ratio_db = np.clip(np.median(self.ratio_db[:_RIGID_KNOTS]), _WIDEST_BOXES_DB, 0)
         return float(10 * np.log10((1 + 10 ** (-ratio_db / 10)) / 2))
 
+    def crossing_share(self, speed_mps: float) -> Array:
+        """By bin: the power that a rail gives the far box, over that which it gives the near one."""
+        knots, logarithm, _ = self._curves
+        ratio = np.exp(np.interp(np.log10(BIN_CENTRES * speed_mps), knots, logarithm))
+        return np.asarray(np.square(np.abs((ratio - 1) / (ratio + 1))))
+
     def steepness(self, speed_mps: float) -> Array:
         """By bin: how far the logarithm of T moves within it. That is far only at the wheelset's resonances."""
         knots, _, steepness = self._curves

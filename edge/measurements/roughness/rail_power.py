@@ -12,6 +12,7 @@ import numpy as np
 from railedge.edge import quality
 from railedge.edge.measurements.isolated import Isolated
 from railedge.edge.measurements.medians import moving_median
+from railedge.edge.measurements.roughness.coupling import Coupling
 from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.measurements.roughness.stiffness import TrackChange
 from railedge.edge.measurements.roughness.track_model import KNOTS_HZ
@@ -32,7 +33,8 @@ _NOISE_SHARE = 0.3  # beyond which a bin says nothing of the track
 # Shares of the other rail's power: the part that usually stays after separation, and the most that may.
 _USUAL_LEAK, _MOST_LEAK = 0.03, 0.15
 _LEAK_AT_RESONANCE = 1.0
-_UNSEPARATED_LEAK = 0.3
+_OVER_CALIBRATED = 3.0  # an axle that couples little cannot leak much
+_UNSEPARATED_LEAK, _IN_STEP = 0.5, 0.7  # with no calibrated coupling, where the boxes are at least this coherent
 _SKIRTS = 0.02 * np.array([0.3, 0.5, 1, 0.5, 0.3])  # of the power that was taken out as the car's
 
 # The RMS of the contact force, over the wheel's load.
@@ -89,10 +91,7 @@ def rail_power(
     other = np.maximum(2 * both - own, 0) * scale * (opposite is not None)
     removed = np.fmax(isolated.removed(bins) * scale, 0)
     floor = _floor(np.maximum(read, 0.05 * total))
-    usual_leak = _USUAL_LEAK if response.coupling else 0.0
-    most_leak: Array | float = _UNSEPARATED_LEAK
-    if response.coupling:
-        most_leak = np.minimum(_MOST_LEAK + _LEAK_AT_RESONANCE * response.coupling.steepness(speed_mps), 1)
+    usual_leak, most_leak = _leaks(bins, opposite, response.coupling, speed_mps)
     skirts = np.convolve(removed, _SKIRTS, "same")
     force_n2 = (np.fmax(read, 0) * side.contact + removed) * 10 ** (force_db / 10)
     swing = np.sqrt(force_n2.sum()) / (1000 * side.wheel_load_kn)
@@ -134,6 +133,19 @@ def _track_change(
     heard_hz = BIN_CENTRES[is_heard] * speed_mps
     is_heard = (heard_hz.min(initial=np.inf) <= KNOTS_HZ) & (heard_hz.max(initial=0) >= KNOTS_HZ)
     return response.track_judge.judge(around_db, passes, by_frequency_db(bins, speed_mps), is_heard, speed_mps)
+
+
+def _leaks(bins: Array, opposite: Array | None, coupling: Coupling | None, speed_mps: float) -> tuple[Array, Array]:
+    """By bin: the share of the other rail's power that usually stays in this rail's, and the most that may."""
+    nothing = np.zeros(len(bins))
+    if opposite is None:
+        return nothing, nothing
+    if coupling is None:
+        coherence = (np.square(opposite[1]) + np.square(opposite[2])) / (bins * opposite[0] + 1e-60)
+        return nothing, _UNSEPARATED_LEAK * (coherence > _IN_STEP)
+    unseparated = _OVER_CALIBRATED * coupling.crossing_share(speed_mps)
+    most = np.minimum(_MOST_LEAK + _LEAK_AT_RESONANCE * coupling.steepness(speed_mps), np.minimum(unseparated, 1))
+    return np.minimum(_USUAL_LEAK, unseparated), most
 
 
 def _by_bin(change: TrackChange | None, speed_mps: float) -> list[Array]:

@@ -24,7 +24,7 @@ _SHARE_AT_HALF = 0.8
 _TAPER_SHARE = 0.04
 
 # A position that is not quite even makes a turn seem longer or shorter, by one of these shares.
-_SLIPS = np.arange(-50, 51) * 0.0005
+_SLIPS = np.arange(-100, 101) * 0.0005
 _SHORTEST_ALIGNED_M = 0.045
 _SLIP_LAG_STEP_M = 0.01
 _LONGEST_ALIGNED_M = 0.4
@@ -87,7 +87,7 @@ def turn_lengths_m(repeats: Repeats, circumference_m: float) -> Array:
     by_turn = _alike_by_turn(signal, turn)
     bar = by_turn[:, steady].sum()
     if by_turn.max(axis=1).sum() > bar + _PRICE_OF_CHANGE:
-        paths = _paths(len(by_turn))
+        paths = np.clip(steady + _paths(len(by_turn)), 0, len(_SLIPS) - 1)
         scores = by_turn[np.arange(len(by_turn)), paths].sum(axis=1)
         if scores.max() > bar + _PRICE_OF_CHANGE:
             slips = _SLIPS[paths[scores.argmax()]]
@@ -126,9 +126,7 @@ def _between_lags(turn: float, reach: int) -> Array:
 
 @lru_cache(maxsize=16)
 def _paths(steps: int) -> Array:
-    """Parabolas, as path × step of places in `_SLIPS`."""
+    """Parabolas, as path × step of moves along `_SLIPS`."""
     along = np.linspace(-1, 1, steps)
-    terms = np.array(list(product(range(-36, 37), range(-21, 22, 3), range(-16, 17, 4))))
-    paths = np.rint(terms @ np.array([np.ones(steps), along, along**2 - 1 / 3])).astype(int) + len(_SLIPS) // 2
-    is_inside = ((paths >= 0) & (paths < len(_SLIPS))).all(axis=1)
-    return np.asarray(paths[is_inside])
+    terms = np.array(list(product(range(-12, 13, 2), range(-36, 37, 3), range(-24, 25, 4))))
+    return np.asarray(np.rint(terms @ np.array([np.ones(steps), along, along**2 - 1 / 3])).astype(int))
