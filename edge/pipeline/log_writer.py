@@ -36,7 +36,7 @@ _LIVE_SLICE_S = 0.02
 _REVIEW_EVERY_S = 5.0
 CAR_CHANGED = (
     "The signal has jumped all along the line, which is a change of the car and not of the rail. Check the sensors' "
-    "mounts and gain. After new wheels, run `railedge calibrate response`. After grinding, run `railedge mark`."
+    "mounts and gain. After work on the car, run `railedge calibrate response`. After grinding, run `railedge mark`."
 )
 
 

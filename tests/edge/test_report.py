@@ -17,6 +17,7 @@ from railedge.edge.office.report.document import render
 from railedge.edge.office.report.summary import Budget, summarise
 from support.big_log import bad_start_m, multiply, simulated_log
 from support.browser import PATIENCE_MS, chromium, opened
+from support.scoring import simulate
 from support.signals import clip_for_two_months, run_csv
 from support.workspace import TRACK_CONFIG, Workspace
 
@@ -301,6 +302,17 @@ def test_clipped_rail_and_a_failure_with_no_pass_are_listed(browser, work):
             ("test", "0.000"),
         ]
         assert "Another could not be checked" in report.text("body")
+
+
+def test_a_bad_wheel_is_named_until_it_is_turned(browser, tmp_path):
+    options = ("--length-m", 200, "--healthy-m", 200, "--runs", 1)
+    work = simulate(tmp_path / "bad", *options, "--wheel", "polygon")
+    work.run("analyze", "run-000.rail")
+    with report_of(browser, work) as report:
+        assert "The left wheel is out of round, with 12 waves" in report.text("#wheels")
+    work.run("analyze", simulate(tmp_path / "turned", *options, "--start", "2026-02-01") / "run-000.rail")
+    with report_of(browser, work) as report:
+        assert not report.page.is_visible("#wheels")
 
 
 def test_every_code_has_its_words():
