@@ -29,6 +29,7 @@ _BELOW, _ABOVE = (np.rint(np.arange(_ORDERS) * factor).astype(int) for factor in
 _OTHER_WHEEL = 0.08  # of the circumference
 _FEWEST_ORDERS = 8  # that must repeat. One tone repeats after any whole number of its waves
 _TONE_RATIO = 15.0  # over the floor. A weaker tone changes no band by more than a fraction of a dB
+_LOUD_RATIO = 300.0  # the same, for one that only a polygon or corrugation reaches
 _ABSENT_RATIO = 6.0
 _SWELLING_RATIO = 30.0  # a wheel's tone may swell this much as it passes through a resonance
 _ABSENT_SHARE = 0.12  # of the stretches, for a tone that stands alone in the others
@@ -141,21 +142,30 @@ class WheelTracker:
         tones = np.flatnonzero((now.power > _TONE_RATIO * now.floor) & (self._new_for_m < _LONGEST_TONE_M))
         if not len(tones):
             return spared
-        # A tone that was lower only by the speed, or only against louder rail, was there all the same.
-        # So was one that a poor position smeared into the trends.
-        power = np.array([each.power[tones] + each.unsteady[tones] for each in self._sightings])
-        floor = np.array([each.floor[tones] for each in self._sightings])
-        speeds = np.array([[each.speed_mps / now.speed_mps] for each in self._sightings])
         assert self.wheel
         is_lone = self.wheel.is_lone[tones]
-        share = np.maximum(is_lone * power / np.minimum(speeds, 1) ** 2, power / floor * now.floor[tones])
-        share /= now.power[tones]
-        is_absent = share < 1 / np.where(is_lone & (power > _TONE_RATIO * floor), _SWELLING_RATIO, _ABSENT_RATIO)
-        is_new = is_absent.sum(axis=0) >= np.where(is_lone, _ABSENT_SHARE, 0.5) * len(power)
+        share, was_tone = self._earlier_shares(now, tones, is_lone)
+        is_absent = share < 1 / np.where(is_lone & was_tone, _SWELLING_RATIO, _ABSENT_RATIO)
+        absences = is_absent.sum(axis=0)
+        is_new = absences >= np.where(is_lone, _ABSENT_SHARE, 0.5) * len(share)
         if is_new.sum() <= _MOST_NEW_TONES:
-            of_wheel = (share * is_absent).sum(axis=0)[is_new] / is_absent.sum(axis=0)[is_new]
+            of_wheel = (share * is_absent).sum(axis=0)[is_new] / absences[is_new]
             spared[tones[is_new]] = now.power[tones[is_new]] * (1 - of_wheel)
         return spared
+
+    def _earlier_shares(self, now: Sighting, tones: Array, is_lone: Array) -> tuple[Array, Array]:
+        """Sighting × tone: its power then over its power now, at the most, and whether it stood out then."""
+        # A poor position smears a tone into the trends.
+        power = np.array([each.power[tones] + each.unsteady[tones] for each in self._sightings])
+        floor = np.array([each.floor[tones] for each in self._sightings])
+        was_tone = power > _TONE_RATIO * floor
+        # The speed and the track move a tone and its floor alike.
+        by_floor = power / floor * now.floor[tones]
+        # But rough rail lifts the floor alone, and may have drowned any tone that is not very loud.
+        speeds = np.array([[each.speed_mps / now.speed_mps] for each in self._sightings])
+        may_be_drowned = is_lone | was_tone | (now.power[tones] < _LOUD_RATIO * now.floor[tones])
+        by_power = may_be_drowned * power / np.square(np.minimum(speeds, 1))
+        return np.maximum(by_floor, by_power) / now.power[tones], was_tone
 
     def _forget(self, sighting: Sighting, spared: Array) -> None:
         """Or long corrugation would come to look like the wheel. A tone that never ends is the wheel's after all."""
