@@ -18,8 +18,8 @@ from railedge.edge.measurements.isolation import isolate_run
 from railedge.edge.measurements.medians import moving_median
 from railedge.edge.measurements.roughness.coupling import Coupling
 from railedge.edge.measurements.roughness.response import Response, SideResponse
+from railedge.edge.measurements.roughness.surroundings import SMOOTH_RAIL_UM2
 from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, contact_filter
-from railedge.edge.measurements.surroundings import SMOOTH_RAIL_UM2
 from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Pass, Segment
 from railedge.firmware_bridge.blocks import Array

@@ -11,7 +11,7 @@ from railedge.edge.measurements.features import signature_of
 from railedge.edge.measurements.isolated import Isolated
 from railedge.edge.measurements.measure import Measurement, fuse, resolved_per_m, shape_along_line
 from railedge.edge.measurements.rail_signal import impact_mask, rail_lines
-from railedge.edge.measurements.surroundings import by_frequency_db
+from railedge.edge.measurements.roughness.surroundings import by_frequency_db
 from railedge.edge.measurements.tones import Tone, without_tone
 from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Pass

@@ -15,7 +15,7 @@ from railedge.edge.config import Config
 from railedge.edge.measurements.crossing import Box, Crossing, RailSignal
 from railedge.edge.measurements.measure import Measurement, measure_at_fixed_site
 from railedge.edge.measurements.roughness.response import Response, response_for
-from railedge.edge.measurements.surroundings import Surroundings
+from railedge.edge.measurements.roughness.surroundings import Surroundings
 from railedge.edge.measurements.tones import PolygonWatch, ToneWatch
 from railedge.edge.measurements.wheel.condition import judge_wheels
 from railedge.edge.measurements.wheel.removal import WheelRemoval

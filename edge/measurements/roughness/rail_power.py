@@ -6,18 +6,20 @@ can explain a known part of a bin, at most. A bin is lowered by that part, but n
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from railedge.edge import quality
 from railedge.edge.measurements.isolated import Isolated
 from railedge.edge.measurements.medians import moving_median
+from railedge.edge.measurements.roughness.contact import Contact
 from railedge.edge.measurements.roughness.coupling import Coupling
 from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.measurements.roughness.stiffness import TrackChange
+from railedge.edge.measurements.roughness.surroundings import by_frequency_db
 from railedge.edge.measurements.roughness.track_model import KNOTS_HZ
-from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, KNOTS_PER_DECADE, iso_3095_um2
-from railedge.edge.measurements.surroundings import by_frequency_db
+from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, iso_3095_um2
 from railedge.firmware_bridge.blocks import Array
 
 _ISO_3095_UM2 = iso_3095_um2(BIN_CENTRES)
@@ -37,13 +39,8 @@ _OVER_CALIBRATED = 3.0  # an axle that couples little cannot leak much
 _UNSEPARATED_LEAK, _IN_STEP = 0.5, 0.7  # with no calibrated coupling, where the boxes are at least this coherent
 _SKIRTS = 0.02 * np.array([0.3, 0.5, 1, 0.5, 0.3])  # of the power that was taken out as the car's
 
-# The RMS of the contact force, over the wheel's load.
-_LIFT_OFF = 0.35
-_BENDING = 0.1  # Hertz's spring is no longer straight
-_HARMONIC_BINS = [round(KNOTS_PER_DECADE * np.log10(multiple)) for multiple in range(2, 7)]
-_HARMONICS = 0.5
-_HARMONIC_OVER_FLOOR = 2.5
 _HARMLESS_DB = 3.0
+_FELT_ACROSS = 0.05  # of a rail's power
 
 
 @dataclass(frozen=True)
@@ -68,54 +65,35 @@ def rail_power(
     side = response.sides[side_name]
     noise = side.noise(speed_mps)
     scale = 1 / (side.gain(speed_mps, speed_spread) * side.contact)
-    nothing = np.zeros(len(bins))
     if isolated is None:  # release 0.1.0 measured it, with the wheel in
-        rail = (bins - noise) * scale - side.wheel / side.contact
-        return RailPower(scale, bins * scale, rail, rail, rail + side.wheel, nothing, nothing, nothing, False, {})
-    opposite = isolated.opposite(bins)
-    both = bins if opposite is None else (bins + opposite[0]) / 2
-    own = bins
-    if opposite is not None and response.coupling:
-        own = response.coupling.own_power(bins, opposite, speed_mps)
-    # What is on one rail only is corrugation, and says nothing of the track.
-    is_one_sided = np.convolve(np.abs(own - both), _NEAR_BINS, "same") > _ONE_SIDED * np.convolve(
-        both, _NEAR_BINS, "same"
-    )
-    change = _track_change(
-        np.where(is_one_sided, np.nan, both), _NOISE_SHARE * both > noise, isolated, response, speed_mps
-    )
+        wheel = side.wheel / side.contact
+        rail = (bins - noise) * scale - wheel
+        nothing = np.zeros(len(bins))
+        return RailPower(scale, bins * scale, rail, rail, rail + wheel, nothing, nothing, nothing, False, {})
+    rails = _separate(bins, isolated.opposite(bins), response.coupling, speed_mps)
+    change = _track_change(rails, noise, isolated, response, speed_mps)
     track_db, variance_db2, per_pad_db, force_db = _by_bin(change, speed_mps)
     scale *= 10 ** (-track_db / 10)
-    total = own * scale
+    total = rails.own * scale
     read = total - noise * scale
-    other = np.maximum(2 * both - own, 0) * scale * (opposite is not None)
-    removed = np.fmax(isolated.removed(bins) * scale, 0)
     floor = _floor(np.maximum(read, 0.05 * total))
-    usual_leak, most_leak = _leaks(bins, opposite, response.coupling, speed_mps)
+    removed = np.fmax(isolated.removed(bins) * scale, 0)
     skirts = np.convolve(removed, _SKIRTS, "same")
-    force_n2 = (np.fmax(read, 0) * side.contact + removed) * 10 ** (force_db / 10)
-    swing = np.sqrt(force_n2.sum()) / (1000 * side.wheel_load_kn)
-    harmonics = _harmonics(force_n2, swing) / 10 ** (force_db / 10) / side.contact if swing > _BENDING else nothing
-    rail = _lowered(read, usual_leak * other + skirts + harmonics, floor)
-    without = {
-        quality.OTHER_RAIL: _lowered(rail, most_leak * other, floor),
-        quality.ROUGH_WHEEL: _lowered(rail, 3 * skirts, floor),
-    }
-    harmless = _in_bands(rail) * 10 ** (-_HARMLESS_DB / 10)
-    doubts = {word: _in_bands(least) < harmless for word, least in without.items()}
-    least = np.minimum(*without.values())
+    contact = Contact(read + removed / side.contact, side.contact * 10 ** (force_db / 10), side.wheel_load_kn)
+    rail = _lowered(read, rails.usual_leak * scale + skirts + contact.harmonics_um2(), floor)
     most = rail + (read - rail) / 3
+    least_by_cause = {
+        quality.OTHER_RAIL: _lowered(rail, rails.most_leak * scale, floor),
+        quality.ROUGH_WHEEL: 0 * rail if isolated.has_wheel_left else _lowered(rail, 3 * skirts, floor),
+    }
+    least = np.minimum(*least_by_cause.values())
+    doubts = {word: _is_far_below(each, rail) for word, each in least_by_cause.items()}
     if isolated.has_unsure_tone:
-        most = most + removed * (BIN_CENTRES > 15)
-        doubts[quality.GEAR_TONE] = _in_bands(most) > _in_bands(rail) * 10 ** (_HARMLESS_DB / 10)
-    if isolated.has_wheel_left:
-        least = 0 * least
-        doubts[quality.ROUGH_WHEEL] = np.ones(len(BAND_BINS), bool)
-    strongest = int(force_n2.argmax())
-    if swing > _LIFT_OFF and _has_harmonics(read / floor, strongest):
-        is_spoilt = ~BAND_BINS[:, strongest]
-        doubts[quality.CONTACT_LOSS] = is_spoilt
-        is_own = np.arange(len(bins)) < strongest + _HARMONIC_BINS[0] - 3
+        most = most + removed
+        doubts[quality.GEAR_TONE] = _is_far_below(rail, most)
+    if contact.is_lost(read / floor):
+        doubts[quality.CONTACT_LOSS] = ~BAND_BINS[:, contact.strongest_bin]
+        is_own = contact.is_below_harmonics
         rail = np.where(is_own, rail, np.minimum(rail, floor))
         least = np.where(is_own, least, 0)
         most = np.where(is_own, 4 * read, read)  # a wheel in the air does not reach the troughs
@@ -124,28 +102,45 @@ def rail_power(
     return RailPower(scale, total, rail, least, most, track_db, variance_db2, per_pad_db, is_other_form, doubts)
 
 
+class _Rails(NamedTuple):
+    """By bin, in (m/s²)²."""
+
+    own: Array
+    mean: Array  # of both
+    usual_leak: Array  # what the other rail usually leaves in this one's power
+    most_leak: Array
+
+
+def _separate(bins: Array, opposite: Array | None, coupling: Coupling | None, speed_mps: float) -> _Rails:
+    nothing = np.zeros(len(bins))
+    if opposite is None:  # where the axle carries it across, any peak may be the other rail's
+        return _Rails(
+            bins, bins, nothing, bins * (coupling.crossing_share(speed_mps) > _FELT_ACROSS) if coupling else nothing
+        )
+    other, in_phase, in_quadrature = opposite
+    mean = (bins + other) / 2
+    if coupling is None:
+        is_in_step = np.square(in_phase) + np.square(in_quadrature) > _IN_STEP * bins * other
+        return _Rails(bins, mean, nothing, _UNSEPARATED_LEAK * other * is_in_step)
+    own = coupling.own_power(bins, opposite, speed_mps)
+    other = np.maximum(2 * mean - own, 0)
+    unseparated = np.minimum(_OVER_CALIBRATED * coupling.crossing_share(speed_mps), 1)
+    most = np.minimum(_MOST_LEAK + _LEAK_AT_RESONANCE * coupling.steepness(speed_mps), unseparated)
+    return _Rails(own, mean, other * np.minimum(_USUAL_LEAK, unseparated), other * most)
+
+
 def _track_change(
-    bins: Array, is_heard: Array, isolated: Isolated, response: Response, speed_mps: float
+    rails: _Rails, noise: Array, isolated: Isolated, response: Response, speed_mps: float
 ) -> TrackChange | None:
     around_db, passes = isolated.surroundings
     if not passes or response.track_judge is None:
         return None
-    heard_hz = BIN_CENTRES[is_heard] * speed_mps
+    heard_hz = BIN_CENTRES[_NOISE_SHARE * rails.mean > noise] * speed_mps
     is_heard = (heard_hz.min(initial=np.inf) <= KNOTS_HZ) & (heard_hz.max(initial=0) >= KNOTS_HZ)
-    return response.track_judge.judge(around_db, passes, by_frequency_db(bins, speed_mps), is_heard, speed_mps)
-
-
-def _leaks(bins: Array, opposite: Array | None, coupling: Coupling | None, speed_mps: float) -> tuple[Array, Array]:
-    """By bin: the share of the other rail's power that usually stays in this rail's, and the most that may."""
-    nothing = np.zeros(len(bins))
-    if opposite is None:
-        return nothing, nothing
-    if coupling is None:
-        coherence = (np.square(opposite[1]) + np.square(opposite[2])) / (bins * opposite[0] + 1e-60)
-        return nothing, _UNSEPARATED_LEAK * (coherence > _IN_STEP)
-    unseparated = _OVER_CALIBRATED * coupling.crossing_share(speed_mps)
-    most = np.minimum(_MOST_LEAK + _LEAK_AT_RESONANCE * coupling.steepness(speed_mps), np.minimum(unseparated, 1))
-    return np.minimum(_USUAL_LEAK, unseparated), most
+    # What is on one rail only is corrugation, and says nothing of the track.
+    apart, mean = (np.convolve(each, _NEAR_BINS, "same") for each in (np.abs(rails.own - rails.mean), rails.mean))
+    own_db = by_frequency_db(np.where(apart > _ONE_SIDED * mean, np.nan, rails.mean), speed_mps)
+    return response.track_judge.judge(around_db, passes, own_db, is_heard, speed_mps)
 
 
 def _by_bin(change: TrackChange | None, speed_mps: float) -> list[Array]:
@@ -169,20 +164,7 @@ def _lowered(power: Array, foreign: Array, floor: Array) -> Array:
     return np.asarray(np.maximum(power - foreign, np.minimum(power, floor)))
 
 
-def _harmonics(force_n2: Array, swing: float) -> Array:
-    """The most force that the contact's own curvature can put at multiples of each wavenumber."""
-    spread = np.convolve(force_n2, [0.5, 1, 0.5], "same")
-    harmonics = np.zeros(len(force_n2))
-    for number, bins in enumerate(_HARMONIC_BINS, 1):
-        harmonics[bins:] += spread[:-bins] * _HARMONICS * min(swing, 0.5) ** (1 + number)
-    return harmonics
-
-
-def _has_harmonics(over_floor: Array, strongest: int) -> bool:
-    """The force is only estimated, so a loss of contact must also show."""
-    near = (over_floor[strongest + bins - 1 : strongest + bins + 2] for bins in _HARMONIC_BINS[:2])
-    return any(each.sum() > 3 * _HARMONIC_OVER_FLOOR for each in near)
-
-
-def _in_bands(power: Array) -> Array:
-    return np.asarray(np.fmax(power, 0) @ _IN_BANDS)
+def _is_far_below(lower: Array, higher: Array) -> Array:
+    """By band."""
+    lower_um2, higher_um2 = np.fmax((lower, higher), 0) @ _IN_BANDS
+    return np.asarray(lower_um2 < higher_um2 * 10 ** (-_HARMLESS_DB / 10))

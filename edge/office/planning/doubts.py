@@ -24,8 +24,8 @@ REMEDIES = {
         "Cross it at three speeds, such as 40, 55 and 70 km/h.",
     ),
     quality.OTHER_RAIL: (
-        "The other rail's corrugation drowned this rail.",
-        "Cross it at another speed. If the car was calibrated with release 0.1.0, `railedge calibrate response`.",
+        "Its reading could not be told from the other rail's.",
+        "Cross it at another speed, and check the other sensor. After an upgrade, `railedge calibrate response`.",
     ),
     quality.ROUGH_WHEEL: (
         "The wheel drowned the rail, or could not be told from it.",

@@ -1,0 +1,58 @@
+"""What the contact between wheel and rail makes of large corrugation: harmonics, and at last a loss of contact."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from railedge.edge.measurements.spectrum import KNOTS_PER_DECADE
+from railedge.firmware_bridge.blocks import Array
+
+# The RMS of the contact force, over the wheel's load.
+_BENDING = 0.1  # Hertz's spring is no longer straight
+_LIFT_OFF = 0.35
+_HARMONIC_BINS = [round(KNOTS_PER_DECADE * np.log10(multiple)) for multiple in range(2, 7)]
+_HARMONIC_SHARE = 0.5
+_HARMONIC_OVER_FLOOR = 2.5
+_SKIRT_BINS = 3
+
+
+@dataclass(frozen=True)
+class Contact:
+    """Arrays are by bin."""
+
+    roughness_um2: Array  # of wheel and rail together
+    n2_per_um2: Array
+    load_kn: float
+
+    @cached_property
+    def _force_n2(self) -> Array:
+        return np.asarray(np.fmax(self.roughness_um2 * self.n2_per_um2, 0))
+
+    @cached_property
+    def _swing(self) -> float:
+        return float(np.sqrt(self._force_n2.sum())) / (1000 * self.load_kn)
+
+    @property
+    def strongest_bin(self) -> int:
+        return int(self._force_n2.argmax())
+
+    @property
+    def is_below_harmonics(self) -> Array:
+        return np.asarray(np.arange(len(self._force_n2)) < self.strongest_bin + _HARMONIC_BINS[0] - _SKIRT_BINS)
+
+    def harmonics_um2(self) -> Array:
+        """The most that they can add."""
+        harmonics = np.zeros(len(self._force_n2))
+        if self._swing < _BENDING:
+            return harmonics
+        spread = np.convolve(self._force_n2, [0.5, 1, 0.5], "same")
+        for multiple, bins in enumerate(_HARMONIC_BINS, 2):
+            harmonics[bins:] += spread[:-bins] * _HARMONIC_SHARE * min(self._swing, 0.5) ** multiple
+        return np.asarray(harmonics / self.n2_per_um2)
+
+    def is_lost(self, over_floor: Array) -> bool:
+        """The force is only estimated, so harmonics must also show in the spectrum."""
+        centres = (self.strongest_bin + bins for bins in _HARMONIC_BINS[:2])
+        near = (over_floor[centre - 1 : centre + 2] for centre in centres)
+        return self._swing > _LIFT_OFF and any(each.sum() > 3 * _HARMONIC_OVER_FLOOR for each in near)
