@@ -5,15 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
+from railedge.edge.measurements.medians import median
 from railedge.edge.measurements.spectrum import KNOTS_PER_DECADE
 from railedge.firmware_bridge.blocks import Array
 
 # The RMS of the contact force, over the wheel's load.
 _BENDING = 0.1  # Hertz's spring is no longer straight
-_LIFT_OFF = 0.35
+_LIFT_OFF = 0.28
 _HARMONIC_BINS = [round(KNOTS_PER_DECADE * np.log10(multiple)) for multiple in range(2, 7)]
 _HARMONIC_SHARE = 0.5
-_HARMONIC_OVER_FLOOR = 2.5
+_HARMONIC_OVER_FLOOR = 2.0
+_RATTLE, _FEWEST_BINS = 1.4, 10  # over the mean of both rails
 _SKIRT_BINS = 3
 
 
@@ -51,8 +53,12 @@ class Contact:
             harmonics[bins:] += spread[:-bins] * _HARMONIC_SHARE * min(self._swing, 0.5) ** multiple
         return np.asarray(harmonics / self.n2_per_um2)
 
-    def is_lost(self, over_floor: Array) -> bool:
-        """The force is only estimated, so harmonics must also show in the spectrum."""
+    def is_lost(self, over_floor: Array, over_both_rails: Array) -> bool:
+        """The force is only estimated, so the spectrum must show harmonics too, or a rattle on this side alone."""
+        if self._swing < _LIFT_OFF:
+            return False
         centres = (self.strongest_bin + bins for bins in _HARMONIC_BINS[:2])
-        near = (over_floor[centre - 1 : centre + 2] for centre in centres)
-        return self._swing > _LIFT_OFF and any(each.sum() > 3 * _HARMONIC_OVER_FLOOR for each in near)
+        if any(over_floor[centre - 1 : centre + 2].sum() > 3 * _HARMONIC_OVER_FLOOR for centre in centres):
+            return True
+        shorter = over_both_rails[~self.is_below_harmonics & np.isfinite(over_both_rails)]
+        return len(shorter) >= _FEWEST_BINS and bool(median(shorter) > _RATTLE)

@@ -33,7 +33,7 @@ _ONE_SIDED = 0.75
 _NOISE_SHARE = 0.3  # beyond which a bin says nothing of the track
 
 # Shares of the other rail's power: the part that usually stays after separation, and the most that may.
-_USUAL_LEAK, _MOST_LEAK = 0.03, 0.15
+_USUAL_LEAK, _MOST_LEAK = 0.05, 0.15
 _LEAK_AT_RESONANCE = 1.0
 _OVER_CALIBRATED = 3.0  # an axle that couples little cannot leak much
 _UNSEPARATED_LEAK, _IN_STEP = 0.5, 0.7  # with no calibrated coupling, where the boxes are at least this coherent
@@ -91,7 +91,7 @@ def rail_power(
     if isolated.has_unsure_tone:
         most = most + removed
         doubts[quality.GEAR_TONE] = _is_far_below(rail, most)
-    if contact.is_lost(read / floor):
+    if contact.is_lost(read / floor, rails.own / (rails.mean + 1e-30)):
         doubts[quality.CONTACT_LOSS] = ~BAND_BINS[:, contact.strongest_bin]
         is_own = contact.is_below_harmonics
         rail = np.where(is_own, rail, np.minimum(rail, floor))
