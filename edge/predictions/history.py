@@ -52,7 +52,9 @@ class History(BaseModel):
 
     def _begin_life(self, start_s: float | None, before_drop: Life | None) -> None:
         self.lives_begun += 1
-        self.life = Life(number=self.lives_begun, start_s=start_s, car=self.life.car)
+        self.life = Life(
+            number=self.lives_begun, start_s=start_s, car=self.life.car, is_without_wheel=self.life.is_without_wheel
+        )
         self.before_drop = before_drop
 
     def _add_measured(self, result: Result, facts: PassFacts, context: DerivationContext, predict: bool) -> None:
@@ -72,12 +74,9 @@ class History(BaseModel):
             result.chi_pass = float(fit.distance(shape.features, facts.side))
         levels = pass_levels(result.chi_pass, facts.roughness, context.limits_db)
         if levels and facts.rig.layout.spacing_mm:  # no one grinds a test rig unrecorded
-            is_without_wheel = bool(facts.measurement and facts.measurement.isolated)
-            if is_without_wheel != self.life.is_without_wheel:
-                self.life.levels.meet(levels)
-            elif not doubts:
+            levels = self._in_one_method(levels, facts, is_doubted=bool(doubts))
+            if not doubts:
                 self._notice_grinding(levels)
-            self.life.is_without_wheel = is_without_wheel
         if fit and result.chi_pass is not None and isinstance(shape, Shape):
             result.chi = self.life.chi.add(facts.time_s, result.chi_pass, context.step_s)
             is_high = result.chi_pass >= fit.threshold and result.chi >= min(fit.threshold, USUAL_THRESHOLD)
@@ -86,6 +85,17 @@ class History(BaseModel):
         add_life_left(result, self.life, facts, context, predict=predict)
         if predict:
             add_forecast(result, self.life, context)
+
+    def _in_one_method(self, levels: dict[str, float], facts: PassFacts, *, is_doubted: bool) -> dict[str, float]:
+        """Release 0.1.0 left the wheel and the other rail in. A doubted level cannot show by how much."""
+        history = self.life.levels
+        is_without_wheel = bool(facts.measurement and facts.measurement.isolated)
+        if is_without_wheel != self.life.is_without_wheel:
+            history.change_method()
+        self.life.is_without_wheel = is_without_wheel
+        if not is_doubted:
+            history.meet(levels)
+        return {name: level for name, level in levels.items() if name not in history.unmet}
 
     def _notice_grinding(self, levels: Mapping[str, float]) -> None:
         if self.before_drop is not None:

@@ -46,6 +46,7 @@ def pass_levels(chi: float | None, roughness: Roughness | None, limits: Mapping[
 
 class LevelHistory(BaseModel):
     series: dict[str, StepSeries] = Field(default_factory=dict)
+    unmet: list[str] = Field(default_factory=list)
 
     def has_dropped(self, levels: Mapping[str, float], share: float = 1.0) -> bool:
         """Whether a level lies as far below its past as grinding would put it. One high pass is no such past."""
@@ -55,9 +56,14 @@ class LevelHistory(BaseModel):
             if name in levels and name in self.series
         )
 
+    def change_method(self) -> None:
+        """Later levels are measured in another way. Each past is held against nothing until `meet` has moved it."""
+        self.unmet = sorted(self.series)
+
     def meet(self, levels: Mapping[str, float]) -> None:
-        """Moves the past to levels that were measured in another way, where they differ by more than passes do."""
-        for name in levels.keys() & self.series.keys():
+        """Moves each such past to its first new level, if they differ by more than passes do."""
+        for name in levels.keys() & self.unmet:
+            self.unmet.remove(name)
             series = self.series[name]
             if abs(step_db := levels[name] - series.medians[-1]) > _OTHER_METHOD_DB:
                 series.shift(step_db)

@@ -36,6 +36,7 @@ _WORST_MISFIT = 3.5
 # Standard deviations, in dB.
 _NOISE_DB = np.interp(np.log(_THIRDS_PER_M), np.log([1.2, 4, 10]), [1.6, 0.8, 0.6])
 _PEAK_DB, _GROWTH_DB = 5.0, 2.5  # a third of an octave that far above the rest may have grown by this
+_GROWTH_DB_A_DAY = 0.08
 _RUN_DB = 0.7
 _PLACE_DB, _PLACE_OCTAVES = 2.2, 0.7  # the error that all passes over another form of track share
 _PASS_DB = 1.3  # and that which each has alone
@@ -109,6 +110,9 @@ def _track_error_db(visit: _Visit, earlier: list[_Visit], *, is_other_form: bool
     is_own = number == len(earlier)
     if (is_known & is_own).sum() < _FEWEST_THIRDS:
         return None
+    noise_db += (
+        (noise_db == _GROWTH_DB) * _GROWTH_DB_A_DAY * (visit.time_s - min(each.time_s for each in earlier)) / DAY_S
+    )
     is_same_visit = number[:, None] == number
     pads_db = np.nan_to_num(per_pad_db) * np.array([each.pads for each in visits])[number]
     of_track = np.outer(pads_db, pads_db) * is_same_visit

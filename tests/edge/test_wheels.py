@@ -88,6 +88,15 @@ def test_a_wheel_that_goes_bad_is_named_and_is_not_read_as_rail(work, fault, con
         assert (wheels[2]["dominant_order"], float(wheels[2]["roughness_um"])) == ("12", pytest.approx(71, rel=0.2))
 
 
+@pytest.mark.parametrize("multiple", [2, 4])
+def test_corrugation_at_a_harmonic_of_a_polygon_is_never_taken_for_one(work, multiple):
+    track = Track(400, 11, [Patch("left", 200, 300, 1000 * CIRCUMFERENCE_M / 12 / multiple * 1.03, 90, 1e6)])
+    work.run("analyze", drive(work, track, "polygon"))
+    rows = [row for row in work.results() if row["quality"] == "ok"]
+    assert np.abs(errors_db(rows, track)).max() < 3.5
+    assert ("left", 200, 300) in listed(work)
+
+
 def test_the_first_days_chi_does_not_see_a_new_polygon(work):
     (work / "calibration.json").unlink()
     work.run("calibrate", "baseline", drive(work, Track(300, 12)))

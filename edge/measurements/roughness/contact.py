@@ -23,13 +23,14 @@ _SKIRT_BINS = 3
 class Contact:
     """Arrays are by bin."""
 
-    roughness_um2: Array  # of wheel and rail together
+    rail_um2: Array
+    wheel_um2: Array
     n2_per_um2: Array
     load_kn: float
 
     @cached_property
     def _force_n2(self) -> Array:
-        return np.asarray(np.fmax(self.roughness_um2 * self.n2_per_um2, 0))
+        return np.asarray(np.fmax((self.rail_um2 + self.wheel_um2) * self.n2_per_um2, 0))
 
     @cached_property
     def _swing(self) -> float:
@@ -40,15 +41,15 @@ class Contact:
         return int(self._force_n2.argmax())
 
     @property
-    def is_below_harmonics(self) -> Array:
-        return np.asarray(np.arange(len(self._force_n2)) < self.strongest_bin + _HARMONIC_BINS[0] - _SKIRT_BINS)
+    def is_wheels_doing(self) -> bool:
+        return bool(self.wheel_um2[self.strongest_bin] > self.rail_um2[self.strongest_bin])
 
     def harmonics_um2(self) -> Array:
-        """The most that they can add."""
+        """The most that the rail's harmonics can add. The wheel's repeat with its turns, and went out with it."""
         harmonics = np.zeros(len(self._force_n2))
         if self._swing < _BENDING:
             return harmonics
-        spread = np.convolve(self._force_n2, [0.5, 1, 0.5], "same")
+        spread = np.convolve(np.fmax(self.rail_um2 * self.n2_per_um2, 0), [0.5, 1, 0.5], "same")
         for multiple, bins in enumerate(_HARMONIC_BINS, 2):
             harmonics[bins:] += spread[:-bins] * _HARMONIC_SHARE * min(self._swing, 0.5) ** multiple
         return np.asarray(harmonics / self.n2_per_um2)
@@ -60,5 +61,6 @@ class Contact:
         centres = (self.strongest_bin + bins for bins in _HARMONIC_BINS[:2])
         if any(over_floor[centre - 1 : centre + 2].sum() > 3 * _HARMONIC_OVER_FLOOR for centre in centres):
             return True
-        shorter = over_both_rails[~self.is_below_harmonics & np.isfinite(over_both_rails)]
+        shorter = over_both_rails[self.strongest_bin + _HARMONIC_BINS[0] - _SKIRT_BINS :]
+        shorter = shorter[np.isfinite(shorter)]
         return len(shorter) >= _FEWEST_BINS and bool(median(shorter) > _RATTLE)

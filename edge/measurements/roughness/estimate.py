@@ -164,7 +164,7 @@ def _bounds_um(power: RailPower, band_power: Array, *, has_wheel: bool) -> Array
     variance += _OTHER_FORM_DB**2 * power.is_other_form + _WITH_WHEEL_DB**2 * has_wheel
     foreign_db = 10 * np.log10((np.array([least, most]) @ _IN_BANDS.T + 1e-12) / (_IN_BANDS @ rail + 1e-12))
     reach_db = np.sqrt(_SIGMAS**2 * variance + np.square(foreign_db))
-    return np.asarray(np.sqrt(band_power) * 10 ** (reach_db * [[-1], [1]] / 20))
+    return np.asarray(np.sqrt(band_power) * 10 ** (reach_db * [[-1], [1]] / 20)).round(3)
 
 
 def _track_effect(power: RailPower, by_bin: Array) -> TrackEffect:

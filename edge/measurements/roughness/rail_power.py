@@ -39,6 +39,7 @@ _OVER_CALIBRATED = 3.0  # an axle that couples little cannot leak much
 _UNSEPARATED_LEAK, _IN_STEP = 0.5, 0.7  # with no calibrated coupling, where the boxes are at least this coherent
 _SKIRTS = 0.02 * np.array([0.3, 0.5, 1, 0.5, 0.3])  # of the power that was taken out as the car's
 
+_FEWEST_POINTS = 4.5  # in a wave
 _HARMLESS_DB = 3.0
 _FELT_ACROSS = 0.05  # of a rail's power
 
@@ -76,27 +77,33 @@ def rail_power(
     scale *= 10 ** (-track_db / 10)
     total = rails.own * scale
     read = total - noise * scale
-    floor = _floor(np.maximum(read, 0.05 * total))
     removed = np.fmax(isolated.removed(bins) * scale, 0)
+    guessed = _shortest_of_wheel(read, removed, response.rig.layout.spacing_mm or 1.0)
+    read -= guessed
+    floor = _floor(np.maximum(read, 0.05 * total))
     skirts = np.convolve(removed, _SKIRTS, "same")
-    contact = Contact(read + removed / side.contact, side.contact * 10 ** (force_db / 10), side.wheel_load_kn)
-    rail = _lowered(read, rails.usual_leak * scale + skirts + contact.harmonics_um2(), floor)
-    most = rail + (read - rail) / 3
+    contact = Contact(read, removed / side.contact, side.contact * 10 ** (force_db / 10), side.wheel_load_kn)
+    with_harmonics = _lowered(read, rails.usual_leak * scale + skirts, floor)
+    rail = _lowered(with_harmonics, contact.harmonics_um2(), floor)
+    most = with_harmonics + (read + guessed - with_harmonics) / 3
+    wheel_left = rail if isolated.has_wheel_left else guessed / 6
     least_by_cause = {
         quality.OTHER_RAIL: _lowered(rail, rails.most_leak * scale, floor),
-        quality.ROUGH_WHEEL: 0 * rail if isolated.has_wheel_left else _lowered(rail, 3 * skirts, floor),
+        quality.ROUGH_WHEEL: _lowered(rail, 3 * skirts, floor) - wheel_left,
     }
     least = np.minimum(*least_by_cause.values())
     doubts = {word: _is_far_below(each, rail) for word, each in least_by_cause.items()}
     if isolated.has_unsure_tone:
         most = most + removed
         doubts[quality.GEAR_TONE] = _is_far_below(rail, most)
+    # Large harmonics cannot be told from shorter corrugation, even while the wheel stays on the rail.
+    doubts[quality.CONTACT_LOSS] = _is_far_below(2 * rail, with_harmonics)
     if contact.is_lost(read / floor, rails.own / (rails.mean + 1e-30)):
-        doubts[quality.CONTACT_LOSS] = ~BAND_BINS[:, contact.strongest_bin]
-        is_own = contact.is_below_harmonics
-        rail = np.where(is_own, rail, np.minimum(rail, floor))
-        least = np.where(is_own, least, 0)
-        most = np.where(is_own, 4 * read, read)  # a wheel in the air does not reach the troughs
+        is_other_band = ~BAND_BINS[:, contact.strongest_bin]
+        doubts[quality.ROUGH_WHEEL if contact.is_wheels_doing else quality.CONTACT_LOSS] |= is_other_band
+        is_spoilt = is_other_band @ BAND_BINS
+        least = np.where(is_spoilt, 0, least)
+        most = np.where(is_spoilt, 2, 4) * read  # a wheel in the air does not reach the troughs
     doubts = {word: bands for word, bands in doubts.items() if bands.any()}
     is_other_form = bool(change and change.is_other_form)
     return RailPower(scale, total, rail, least, most, track_db, variance_db2, per_pad_db, is_other_form, doubts)
@@ -149,6 +156,16 @@ def _by_bin(change: TrackChange | None, speed_mps: float) -> list[Array]:
     at = _LOG_BINS + np.log(speed_mps)
     curves = (change.gain_db, change.variance_db2, change.per_pad_db, change.force_db)
     return [np.interp(at, _LOG_KNOTS, curve) for curve in curves]
+
+
+def _shortest_of_wheel(read: Array, removed: Array, spacing_mm: float) -> Array:
+    """What stays of the wheel in waves of too few points to follow. It is taken to have its share of longer ones."""
+    points = 1000 / BIN_CENTRES / spacing_mm
+    is_longer = (points > _FEWEST_POINTS) & (points < 2.5 * _FEWEST_POINTS) & (read > 0)
+    if not (is_longer.any() and np.isfinite(read[points < _FEWEST_POINTS]).any()):
+        return np.zeros(len(read))
+    over_rail = np.mean(removed[is_longer] / read[is_longer])
+    return np.where(points < _FEWEST_POINTS, np.fmax(read - (read + removed) / (1 + over_rail), 0), 0)
 
 
 def _floor(power: Array) -> Array:

@@ -19,6 +19,8 @@ from railedge.firmware_bridge.blocks import Array
 
 _OCTAVES = np.log2(KNOTS_HZ)
 _FEWEST_KNOTS = 24
+_ABOVE_P2 = (KNOTS_HZ > 70) & (KNOTS_HZ < 300)
+_SOFTEST_DB = -4.5
 _SPEED_STEPS = 6  # in an octave
 
 # Standard deviations, in dB.
@@ -106,13 +108,10 @@ class TrackJudge:
         shift_db = weights @ around.local_db
         variance = np.maximum(weights @ np.square(around.local_db) - np.square(shift_db), 0)
         change = around.change
-        return TrackChange(
-            change.gain_db + shift_db,
-            change.variance_db2 + variance,
-            change.per_pad_db,
-            change.force_db,
-            change.is_other_form,
-        )
+        change_db = change.gain_db + shift_db
+        # No season makes a track this much softer, and to miss such a form would take bad rail off the list.
+        is_other_form = change.is_other_form or bool(change_db[_ABOVE_P2].mean() < _SOFTEST_DB)
+        return TrackChange(change_db, change.variance_db2 + variance, change.per_pad_db, change.force_db, is_other_form)
 
     def _judge_around(self, packed: bytes, doublings: int, first: int, stop: int, speed_step: int) -> _Around:
         used = slice(first, stop)

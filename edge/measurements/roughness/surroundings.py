@@ -18,6 +18,7 @@ _USED = (BIN_CENTRES > 1.0) & (BIN_CENTRES < 75)
 SMOOTH_RAIL_UM2 = iso_3095_um2(BIN_CENTRES) / 4 * contact_filter(BIN_CENTRES, 50, 0.92)
 _TELLS_THE_FORM = (KNOTS_HZ > 25) & (KNOTS_HZ < 400)
 _OTHER_FORM_DB = 2.8
+_WIDE_STEP_DB = 4.5
 _QUANTILE = 0.4  # under the middle, since corrugation only adds
 _PASSES_SERVED = 6
 
@@ -57,10 +58,10 @@ def _compared(pool_db: Array, own_db: Array) -> tuple[Array, Array]:
     """For each of the pool: whether it has the same shape, and by how much it lies higher."""
     apart_db = (pool_db - own_db)[:, _TELLS_THE_FORM].T
     apart_db = (apart_db[:-2] + apart_db[1:-1] + apart_db[2:]) / 3
-    low_db, offsets_db, high_db = _quantiles(apart_db, (0.12, 0.5, 0.88))
-    # Corrugation makes a peak. Another form of track makes a trough too.
-    lesser_db = np.minimum(high_db - offsets_db, offsets_db - low_db)
-    return lesser_db < _OTHER_FORM_DB, offsets_db
+    lowest_db, low_db, offsets_db, high_db, highest_db = _quantiles(apart_db, (0.1, 0.25, 0.5, 0.75, 0.9))
+    # Corrugation makes a narrow peak. Another form of track makes a trough too, or a wide step.
+    lesser_db = np.minimum(highest_db - offsets_db, offsets_db - lowest_db)
+    return (lesser_db < _OTHER_FORM_DB) & (high_db - low_db < _WIDE_STEP_DB), offsets_db
 
 
 def _quantiles(values: Array, shares: tuple[float, ...]) -> Array:

@@ -1,7 +1,7 @@
 """Why a pass that was measured still cannot show that its rail is under its limits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from railedge.edge import quality
@@ -42,6 +42,7 @@ REMEDIES = {
 
 @dataclass(frozen=True)
 class Doubt:
+    row: Mapping[str, Any]  # of the results
     cause: str
     band: str | None = None  # as in the names of columns
     bounds_um: tuple[float, float] | None = None  # of its RMS
@@ -62,9 +63,9 @@ def doubt_of(row: Mapping[str, Any], limits: Limits) -> Doubt | None:
     doubts = filter(None, (_of_limit(row, name, limit, cause) for name, limit in limits.by_column.items()))
     worst = max(doubts, key=lambda each: each.share_of_limit, default=None)
     if cause in (quality.CONTACT_LOSS, quality.UNKNOWN_TRACK):  # their intervals are unsure themselves
-        return Doubt(cause, worst.band, worst.bounds_um, worst.share_of_limit) if worst else Doubt(cause)
+        return replace(worst, cause=cause) if worst else Doubt(row, cause)
     if words and limits.chi and row["chi"] is None:
-        return Doubt(cause)
+        return Doubt(row, cause)
     return worst if worst and worst.share_of_limit >= 1 else None
 
 
@@ -76,5 +77,5 @@ def _of_limit(row: Mapping[str, Any], name: str, limit: float, cause: str) -> Do
     if not high_um:
         return None
     if rms_um is None:
-        return Doubt(cause, band, (low_um, high_um), high_um * (1 if kind == "rms" else _DEPTH_PER_RMS) / limit)
-    return Doubt(NEAR_LIMIT, band, (low_um, high_um), (row[name] or 0) * (high_um / rms_um) ** _REACHES / limit)
+        return Doubt(row, cause, band, (low_um, high_um), high_um * (1 if kind == "rms" else _DEPTH_PER_RMS) / limit)
+    return Doubt(row, NEAR_LIMIT, band, (low_um, high_um), (row[name] or 0) * (high_um / rms_um) ** _REACHES / limit)

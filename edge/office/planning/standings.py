@@ -32,7 +32,7 @@ class Standing:
     ground_s: float | None = None  # when the last of it was ground or renewed, if all has been
     failed_s: float | None = None  # it was marked as failed, and not put right since
     clipped_s: float | None = None  # since when it has clipped the sensor, on more than one day, with no valid pass
-    doubt: Doubt | None = None  # of its latest valid pass
+    doubt: Doubt | None = None  # of its latest valid pass, which need not be `row`
 
     @cached_property
     def nearest_limit(self) -> tuple[str, float] | None:

@@ -1,7 +1,7 @@
 """The grinding list: neighbouring segments that need work, merged and ranked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -177,7 +177,9 @@ def _need(standing: Standing, horizon_s: float) -> Need | None:
         return Need(standing, Urgency.CORRUGATED, (low, median, high))
     if standing.clipped_s:
         return Need(standing, Urgency.INSPECT, undated)
-    return Need(standing, Urgency.UNCHECKED, undated) if standing.doubt else None
+    if standing.doubt is None:
+        return None
+    return Need(replace(standing, row=dict(standing.doubt.row)), Urgency.UNCHECKED, undated)
 
 
 def _dates_s(db: Database, needs: list[Need]) -> Dates:
