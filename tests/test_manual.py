@@ -129,5 +129,5 @@ def test_every_column_is_documented(page, columns):
 
 
 def test_every_reason_for_an_empty_cell_is_documented():
-    reasons = {word for name, word in vars(quality).items() if name.isupper()}
+    reasons = {word for name, word in vars(quality).items() if name.isupper() and isinstance(word, str)}
     assert reasons - set(defined("docs/results.md")) == {quality.OK}

@@ -23,6 +23,7 @@ _LOUDEST = 30.0
 _LOWEST_HZ = 20.0
 _LONGEST_M = 0.5  # longer waves are the track's geometry, which both rails share
 _ROUNDS = 3
+_NEAR_KNOTS, _RESONANCE_DB = 21, 6.0
 _TRUST_IN_THEORY = 1.5
 _FOR_BLUR = 1.15  # the knots round off the sharpest peaks
 
@@ -47,7 +48,11 @@ def fit_coupling(crossings: Sequence[Crossing], spacing_m: float, rate_hz: float
     ratio_db = _ratio_db(long[0].real, long[1].real)
     expected = np.exp(1j * _least_phase(ratio_db))
     shown = _shown_by_welds(np.sqrt(short[0].real * short[1].real), short[2], expected)
-    phase_rad = np.angle(_TRUST_IN_THEORY * expected + shown * np.maximum(np.abs(shown) - 1, 0))
+    # Chance must not turn a phase round, since that swaps the rails. So neighbours must agree, near a resonance.
+    beyond_theory = np.convolve(shown * expected.conj(), np.ones(3) / 3, "same")
+    swing_db = ndimage.maximum_filter1d(ratio_db, _NEAR_KNOTS) - ndimage.minimum_filter1d(ratio_db, _NEAR_KNOTS)
+    weight = np.maximum(np.abs(beyond_theory) - 1, 0) * (swing_db > _RESONANCE_DB)
+    phase_rad = np.angle(expected * (_TRUST_IN_THEORY + weight * beyond_theory))
     return Coupling(lowest_hz=_LOWEST_HZ, ratio_db=tuple(ratio_db.round(2)), phase_rad=tuple(phase_rad.round(3)))
 
 

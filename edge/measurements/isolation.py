@@ -111,8 +111,7 @@ class _Isolator:
             side: [WheelRemoval(layout, channel) for channel in layout.vertical] for side in config.sides
         }
         self._tones = ToneWatch(layout.length_m, self.memory)
-        is_by_fixes = config.position.source == "gnss" and not config.position.has_tacho
-        self._polygons = PolygonWatch(layout.length_m, self.memory) if is_by_fixes else None
+        self._polygons = None if config.position.has_tacho else PolygonWatch(layout.length_m, self.memory)
         self._surroundings = Surroundings(self.memory)
         self._until_report = _FEWEST_REMEMBERED
 
@@ -127,7 +126,7 @@ class _Isolator:
         for crossing, tone in zip(crossings, tones, strict=True):
             if tone:
                 crossing.take_out(tone)
-        if self._polygons and self._polygons.take([crossing.resolved_power for crossing in crossings]) and not wheels:
+        if self._polygons and not wheels and self._polygons.take([crossing.resolved_power for crossing in crossings]):
             for crossing in crossings:
                 crossing.has_wheel_left = True
         around = self._surroundings.take([crossing.levels_by_frequency_db() for crossing in crossings])

@@ -22,7 +22,7 @@ _SAME_TONE = 0.015
 _LASTING_SHARE = 0.5
 _FEWEST_SIGHTINGS = 3
 _POLYGONS_PER_M = (2.0, 12.0)
-_ALL_ALONG = 0.75
+_ALL_ALONG, _SHORTEST_RUN_M = 0.75, 300.0
 
 
 class Tone(NamedTuple):
@@ -53,6 +53,7 @@ class PolygonWatch:
     """For a position that is too poor to show the wheel's turns. A peak that never ends may then be a polygon."""
 
     def __init__(self, length_m: float, memory: int) -> None:
+        self._length_m = length_m
         self._lines = slice(*(round(per_m * length_m) for per_m in _POLYGONS_PER_M))
         self._peaks: deque[int] = deque(maxlen=memory)
 
@@ -60,10 +61,12 @@ class PolygonWatch:
         """Whether one shows."""
         for power in powers:
             searched = power[self._lines]
+            if not len(searched):  # the rate is too low for any polygon
+                continue
             line = self._lines.start + int(searched.argmax())
             self._peaks.append(line if power[_around(line)].sum() > _LEAST_PURITY * searched.sum() else 0)
         peaks = np.array(self._peaks)
-        usual = median(peaks) if len(peaks) >= _FEWEST_SIGHTINGS else 0
+        usual = median(peaks) if len(peaks) * self._length_m >= _SHORTEST_RUN_M else 0
         return bool(usual and np.mean(np.abs(peaks - usual) <= _WIDTH * usual) > _ALL_ALONG)
 
 
@@ -79,7 +82,7 @@ def without_tone(lines: Array, tone: Tone) -> Array:
 
 def _around(line: int) -> slice:
     reach = max(8, round(_WIDTH * line))
-    return slice(line - reach, line + reach + 1)
+    return slice(max(0, line - reach), line + reach + 1)
 
 
 def _pure_tone(power: Array, first: int, last: int) -> int:

@@ -125,7 +125,8 @@ class Toned(Track):
 def test_corrugation_whose_wavelength_divides_the_circumference_survives(work, length_m, order, span_m):
     track = Toned(length_m, order, *span_m)
     work.run("analyze", drive(work, track, "worn"))
-    assert np.abs(errors_db(work.results(), track)).max() < 3
+    corrugated = [row for row in work.results() if span_m[0] <= int(row["start_m"]) < span_m[1]]
+    assert np.abs(errors_db(corrugated, track)).max() < 3
     assert "polygon" not in {row["condition"] for row in table(work, "--table", "wheels")}
 
 
@@ -147,6 +148,14 @@ def test_a_chainage_that_wanders_still_finds_the_turns(work):
     work.run("analyze", drive(work, fault="polygon", warp=warp))
     assert listed(work) == {("left", 200, 275), ("right", 300, 375)}
     assert np.median(np.abs(errors_db(work.results()))) < 1
+
+
+def test_one_that_wanders_too_far_lists_nothing_but_unchecked_rail(work):
+    def warp(chainage_m):
+        return chainage_m + 0.15 * np.sin(chainage_m / 13) + 0.3 * np.sin(chainage_m / 37)
+
+    work.run("analyze", drive(work, Track(500, 11), "polygon", warp=warp))
+    assert {row["urgency"] for row in table(work, "--grinding-list")} == {"unchecked"}
 
 
 def test_gnss_alone_never_lists_a_polygon_for_grinding(work):

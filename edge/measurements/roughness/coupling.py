@@ -21,6 +21,7 @@ from railedge.firmware_bridge.blocks import Array
 _SEPARATED = BIN_CENTRES > 2.0  # longer waves are the track's geometry, which both rails share
 _RIGID_KNOTS = 14  # up to 45 Hz
 _WIDEST_BOXES_DB = -3.5
+_SILENT_BOX = 0.05
 _STEEP = 1.5
 _NEAR, _FAR = 0.55, 0.95  # between the logarithms of the pass's T and the calibrated one
 
@@ -80,5 +81,7 @@ class Coupling(Record):
         phase_off = (phase + np.pi / 2) % np.pi - np.pi / 2  # half a turn only says that the other rail is the louder
         distance = np.hypot(size_off, phase_off) - _STEEP * self.steepness(speed_mps)
         trust = np.clip((_FAR - distance) / (_FAR - _NEAR), 0, 1)
+        # Two rails in step would hardly cancel in one box.
+        trust[(np.minimum(own, other) < _SILENT_BOX * both) & (np.cos(expected.imag) > 0)] = 1
         imbalance = np.abs(coherence) * np.cos(phase - trust * phase_off) / np.cosh((1 - trust) * size_off)
         return np.where(_SEPARATED & (at <= knots[-1] + 2 / KNOTS_PER_DECADE), both * (1 + imbalance) / 2, own)

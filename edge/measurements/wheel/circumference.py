@@ -28,6 +28,7 @@ _SLIPS = np.arange(-100, 101) * 0.0005
 _SHORTEST_ALIGNED_M = 0.045
 _SLIP_LAG_STEP_M = 0.01
 _LONGEST_ALIGNED_M = 0.4
+_CAUTION = 3.0
 _EVENED_POINTS = 60
 _CHANCE = 0.05  # the standard deviation of a correlation over one stretch
 _PRICE_OF_SLIP, _PRICE_OF_CHANGE = 1.0, 2.0  # in those: what a slip must gain, and one that changes along the stretch
@@ -78,30 +79,34 @@ def find_circumference_m(alike: Array) -> float | None:
     return float(near_m[finely.sum(axis=0).argmax()])
 
 
-def turn_lengths_m(repeats: Repeats, circumference_m: float) -> Array:
-    """By the chainage, which may be out by a percent or two within one stretch. They reach beyond its end."""
+def turn_lengths_m(repeats: Repeats, circumference_m: float, *, is_exact: bool) -> Array:
+    """By the chainage, which may be out by a percent or two within one stretch. They reach beyond its end.
+
+    `is_exact` says that it has been right so far, so that it takes more to doubt it.
+    """
     signal = repeats.whitened
     turn = circumference_m / _SLIP_LAG_STEP_M
     lengths_m = np.full(int(len(signal) / turn) + 3, circumference_m)
-    steady = _steady_slip(signal, turn)
+    caution = _CAUTION if is_exact else 1.0
+    steady = _steady_slip(signal, turn, caution * _PRICE_OF_SLIP)
     by_turn = _alike_by_turn(signal, turn)
-    bar = by_turn[:, steady].sum()
-    if by_turn.max(axis=1).sum() > bar + _PRICE_OF_CHANGE:
+    bar = by_turn[:, steady].sum() + caution * _PRICE_OF_CHANGE
+    if by_turn.max(axis=1).sum() > bar:
         paths = np.clip(steady + _paths(len(by_turn)), 0, len(_SLIPS) - 1)
         scores = by_turn[np.arange(len(by_turn)), paths].sum(axis=1)
-        if scores.max() > bar + _PRICE_OF_CHANGE:
+        if scores.max() > bar:
             slips = _SLIPS[paths[scores.argmax()]]
             return np.asarray(lengths_m * (1 + np.pad(slips, (0, len(lengths_m) - len(slips)), "edge")))
     return np.asarray(lengths_m * (1 + _SLIPS[steady]))
 
 
-def _steady_slip(signal: Array, turn: float) -> int:
+def _steady_slip(signal: Array, turn: float, price: float) -> int:
     """Its place in `_SLIPS`. Turns that lie far apart show it the most finely."""
     lines = fft.rfft(signal)
     alike = fft.irfft(lines * lines.conj(), 2 * len(signal)) * 2
     lags = np.rint(np.arange(1, 5)[:, None] * (2 * turn * (1 + _SLIPS))).astype(int)
     scores = alike.take(lags, mode="wrap").sum(axis=0) / (2 * _CHANCE)
-    scores[len(_SLIPS) // 2] += _PRICE_OF_SLIP
+    scores[len(_SLIPS) // 2] += price
     return int(scores.argmax())
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from railedge.edge.measurements.medians import median, moving_median
-from railedge.edge.measurements.wheel.circumference import find_circumference_m, find_repeats, turn_lengths_m
+from railedge.edge.measurements.wheel.circumference import Repeats, find_circumference_m, find_repeats, turn_lengths_m
 from railedge.edge.measurements.wheel.turns import Turns, cut_into_turns
 from railedge.firmware_bridge.blocks import Array
 
@@ -27,6 +27,7 @@ _UPDATES_IN_MEMORY = 6
 _ORDERS = 160
 _BELOW, _ABOVE = (np.rint(np.arange(_ORDERS) * factor).astype(int) for factor in (0.85, 1.18))
 _OTHER_WHEEL = 0.08  # of the circumference
+_EXACT, _EXACT_SHARE = 0.0007, 0.75  # the chainage is exact if that share of the stretches slip by less
 _FEWEST_ORDERS = 8  # that must repeat. One tone repeats after any whole number of its waves
 _TONE_RATIO = 15.0  # over the floor. A weaker tone changes no band by more than a fraction of a dB
 _LOUD_RATIO = 300.0  # the same, for one that only a polygon or corrugation reaches
@@ -75,6 +76,7 @@ class WheelTracker:
         self._memory = round(MEMORY_M / step_m)
         self._alike: deque[Array] = deque(maxlen=self._memory)
         self._sightings: deque[Sighting] = deque(maxlen=self._memory)
+        self._were_even: deque[bool] = deque(maxlen=self._memory)
         self._circumference_m: float | None = None
         self._is_rail = np.zeros(_ORDERS, bool)
         self._new_for_m = np.zeros(_ORDERS)
@@ -93,9 +95,9 @@ class WheelTracker:
             self._update_circumference()
         if (circumference_m := self._circumference_m) is None:
             return [None] * len(stretches)
+        lengths_m = self._turn_lengths_m(repeats, circumference_m)
         turns = [
-            cut_into_turns(stretch.signal, self._spacing_m, turn_lengths_m(each, circumference_m))
-            for stretch, each in zip(stretches, repeats, strict=True)
+            cut_into_turns(each.signal, self._spacing_m, own) for each, own in zip(stretches, lengths_m, strict=True)
         ]
         sightings = [_sighting(each, stretch.speed_mps) for each, stretch in zip(turns, stretches, strict=True)]
         self._sightings.extend(sightings)
@@ -107,6 +109,17 @@ class WheelTracker:
         for sighting, power in zip(sightings, spared, strict=True):
             self._forget(sighting, power)
         return [each.wheel_signal(power) for each, power in zip(turns, spared, strict=True)]
+
+    def _turn_lengths_m(self, repeats: Sequence[Repeats], circumference_m: float) -> list[Array]:
+        lengths_m = [turn_lengths_m(each, circumference_m, is_exact=False) for each in repeats]
+        are_even = [np.abs(each / circumference_m - 1).max() < _EXACT for each in lengths_m]
+        self._were_even.extend(are_even)
+        if sum(self._were_even) < _EXACT_SHARE * len(self._were_even):
+            return lengths_m
+        return [
+            own if (own == circumference_m).all() else turn_lengths_m(each, circumference_m, is_exact=True)
+            for each, own in zip(repeats, lengths_m, strict=True)
+        ]
 
     def _update_circumference(self) -> None:
         """A wheel that loud rail has drowned is still there."""

@@ -29,7 +29,7 @@ REMEDIES = {
     ),
     quality.ROUGH_WHEEL: (
         "The wheel drowned the rail, or could not be told from it.",
-        "Have the wheel turned. With GNSS alone, fit a tachometer.",
+        "Have the wheel turned. If the position is poor, fit a tachometer.",
     ),
     quality.GEAR_TONE: (
         "A pure tone, probably from the gears, drowned the rail.",
