@@ -14,7 +14,7 @@ class PassLayout(Record):
     axes: tuple[str, ...]
     mounts: tuple[str, ...]
 
-    @property
+    @cached_property
     def vertical(self) -> list[int]:
         return [channel for channel, axis in enumerate(self.axes) if axis == "vertical"]
 

@@ -95,7 +95,9 @@ class Crossing:
         box = self._boxes[number]
         power = spectrum.power_spectrum(np.concatenate((box.waveform, box.vertical)))
         of_channels, of_rail = power[: len(box.waveform)], power[len(box.waveform) :]
-        with_wheel, bins = self._in_bins(np.array([of_channels[layout.vertical].mean(axis=0), of_rail.mean(axis=0)]))
+        with_wheel, bins = self._in_bins(
+            np.array([of_channels[layout.vertical].sum(axis=0), of_rail.sum(axis=0)])
+        ) / len(of_rail)
         of_wheel = np.maximum(with_wheel - bins, 0)
         rail_bins = self._rail_bins[number]
         isolated = Isolated.of(

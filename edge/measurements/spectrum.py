@@ -71,11 +71,11 @@ def bin_power(power: Array, length_m: float, highest_per_m: float) -> Array:
 
 def power_in_parts(power: Array, edges: Array) -> Array:
     """Along the last axis: the power between each number of cycles and the next. A line is spread over its width."""
-    below = power[..., : int(edges[-1]) + 2].cumsum(axis=-1)
-    place = np.minimum(np.maximum(edges - 0.5, 0), below.shape[-1] - 1.000001)
+    place = np.minimum(np.maximum(edges + 0.5, 1), power.shape[-1] - 1e-6)
     line = place.astype(np.intp)
-    at_edges = below[..., line] + power[..., line + 1] * (place - line)
-    return np.asarray(at_edges[..., 1:] - at_edges[..., :-1])
+    whole = np.add.reduceat(power[..., : line[-1] + 1], line, axis=-1)[..., :-1] * (line[1:] > line[:-1])
+    before_edge = power[..., line] * (place - line)
+    return np.asarray(whole + (before_edge[..., 1:] - before_edge[..., :-1]))
 
 
 def band_rms(bins: Array) -> Array:

@@ -79,6 +79,10 @@ def find_circumference_m(alike: Array) -> float | None:
     return float(near_m[finely.sum(axis=0).argmax()])
 
 
+def even_turns_m(length_m: float, circumference_m: float) -> Array:
+    return np.full(int(length_m / circumference_m) + 3, circumference_m)
+
+
 def turn_lengths_m(repeats: Repeats, circumference_m: float, *, is_exact: bool) -> Array:
     """By the chainage, which may be out by a percent or two within one stretch. They reach beyond its end.
 
@@ -86,7 +90,7 @@ def turn_lengths_m(repeats: Repeats, circumference_m: float, *, is_exact: bool) 
     """
     signal = repeats.whitened
     turn = circumference_m / _SLIP_LAG_STEP_M
-    lengths_m = np.full(int(len(signal) / turn) + 3, circumference_m)
+    lengths_m = even_turns_m(len(signal) * _SLIP_LAG_STEP_M, circumference_m)
     caution = _CAUTION if is_exact else 1.0
     steady = _steady_slip(signal, turn, caution * _PRICE_OF_SLIP)
     by_turn = _alike_by_turn(signal, turn)

@@ -12,7 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from railedge.edge.measurements.medians import median, moving_median
-from railedge.edge.measurements.wheel.circumference import Repeats, find_circumference_m, find_repeats, turn_lengths_m
+from railedge.edge.measurements.wheel.circumference import (
+    SMALLEST_M,
+    Repeats,
+    even_turns_m,
+    find_circumference_m,
+    find_repeats,
+    turn_lengths_m,
+)
 from railedge.edge.measurements.wheel.turns import Turns, cut_into_turns
 from railedge.firmware_bridge.blocks import Array
 
@@ -27,7 +34,8 @@ _UPDATES_IN_MEMORY = 6
 _ORDERS = 160
 _BELOW, _ABOVE = (np.rint(np.arange(_ORDERS) * factor).astype(int) for factor in (0.85, 1.18))
 _OTHER_WHEEL = 0.08  # of the circumference
-_EXACT, _EXACT_SHARE = 0.0007, 0.75  # the chainage is exact if that share of the stretches slip by less
+_EXACT = 0.0007  # the largest slip that is none
+_FEWEST_PROOFS, _PROOFS, _SEARCHED_EVERY = 5, 8, 3
 _FEWEST_ORDERS = 8  # that must repeat. One tone repeats after any whole number of its waves
 _TONE_RATIO = 15.0  # over the floor. A weaker tone changes no band by more than a fraction of a dB
 _LOUD_RATIO = 300.0  # the same, for one that only a polygon or corrugation reaches
@@ -76,7 +84,8 @@ class WheelTracker:
         self._memory = round(MEMORY_M / step_m)
         self._alike: deque[Array] = deque(maxlen=self._memory)
         self._sightings: deque[Sighting] = deque(maxlen=self._memory)
-        self._were_even: deque[bool] = deque(maxlen=self._memory)
+        self._were_even: deque[bool] = deque(maxlen=_PROOFS)
+        self._taken = 0
         self._circumference_m: float | None = None
         self._is_rail = np.zeros(_ORDERS, bool)
         self._new_for_m = np.zeros(_ORDERS)
@@ -86,16 +95,13 @@ class WheelTracker:
         """The wheel's part of each, or None where no wheel shows. Each is judged with all the others."""
         if not stretches:
             return []
-        repeats = [find_repeats(each.signal, self._spacing_m, each.highest_per_m) for each in stretches]
-        self._alike.extend(each.alike for each in repeats)
         self._since_update += len(stretches)
-        is_due = self._since_update * _UPDATES_IN_MEMORY >= len(self._alike)
+        is_due = self._since_update * _UPDATES_IN_MEMORY >= len(self._sightings or self._alike)
         if is_due:
             self._since_update = 0
-            self._update_circumference()
+        lengths_m = self._find_turns(stretches, is_due)
         if (circumference_m := self._circumference_m) is None:
             return [None] * len(stretches)
-        lengths_m = self._turn_lengths_m(repeats, circumference_m)
         turns = [
             cut_into_turns(each.signal, self._spacing_m, own) for each, own in zip(stretches, lengths_m, strict=True)
         ]
@@ -110,16 +116,36 @@ class WheelTracker:
             self._forget(sighting, power)
         return [each.wheel_signal(power) for each, power in zip(turns, spared, strict=True)]
 
-    def _turn_lengths_m(self, repeats: Sequence[Repeats], circumference_m: float) -> list[Array]:
-        lengths_m = [turn_lengths_m(each, circumference_m, is_exact=False) for each in repeats]
-        are_even = [np.abs(each / circumference_m - 1).max() < _EXACT for each in lengths_m]
-        self._were_even.extend(are_even)
-        if sum(self._were_even) < _EXACT_SHARE * len(self._were_even):
-            return lengths_m
+    def _find_turns(self, stretches: Sequence[Stretch], is_due: bool) -> list[Array]:
+        """The length of each one's turns. While the chainage proves exact, only every third stretch is searched."""
+        samples = [place for place in range(len(stretches)) if (self._taken + place) % _SEARCHED_EVERY == 0]
+        self._taken += len(stretches)
+        repeats: dict[int, Repeats] = {}
+        lengths_m: dict[int, Array] = {}
+        for places in (samples, [place for place in range(len(stretches)) if place not in samples]):
+            for place in places:
+                stretch = stretches[place]
+                repeats[place] = find_repeats(stretch.signal, self._spacing_m, stretch.highest_per_m)
+                self._alike.append(repeats[place].alike)
+            if is_due and places:
+                self._update_circumference()
+            lengths_m = self._searched_lengths_m(repeats, lengths_m)
+            if len(self._were_even) >= _FEWEST_PROOFS and all(self._were_even):
+                break
         return [
-            own if (own == circumference_m).all() else turn_lengths_m(each, circumference_m, is_exact=True)
-            for each, own in zip(repeats, lengths_m, strict=True)
+            lengths_m.get(place, even_turns_m(len(each.signal) * self._spacing_m, self._circumference_m or SMALLEST_M))
+            for place, each in enumerate(stretches)
         ]
+
+    def _searched_lengths_m(self, repeats: dict[int, Repeats], known_m: dict[int, Array]) -> dict[int, Array]:
+        if (circumference_m := self._circumference_m) is None:
+            return {}
+        lengths_m = {place: turn_lengths_m(each, circumference_m, is_exact=True) for place, each in repeats.items()}
+        new_m = [own for place, own in lengths_m.items() if place not in known_m]
+        self._were_even.extend(np.abs(own / circumference_m - 1).max() < _EXACT for own in new_m)
+        if all(self._were_even):
+            return lengths_m
+        return {place: turn_lengths_m(each, circumference_m, is_exact=False) for place, each in repeats.items()}
 
     def _update_circumference(self) -> None:
         """A wheel that loud rail has drowned is still there."""
