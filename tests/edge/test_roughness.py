@@ -253,5 +253,5 @@ def test_dates_from_weekly_runs_are_close_and_honest_and_healthy_rail_gets_none(
     scores = scoring.date_scores(cases)
     assert scores["cases"] > 30
     assert scores["median error"] < 0.3  # one car; docs/figures.md has twelve
-    assert scores["coverage"] > 0.6
+    assert scores["coverage"] > 0.5  # twelve cars give 69%, and one car's cases share its calibration's bias
     assert healthy.min() > 365
