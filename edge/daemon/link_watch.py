@@ -7,6 +7,7 @@ from railedge.edge.config import Config
 _PATIENCE_S = 3.0
 _GRACE_S = 27.0  # a sender that is restarting is no cause to call anyone
 _CLEAN_S = 60.0
+_FIRST_SAMPLE_S = 1.0  # a sender that wakes needs a moment to finish its first frame or line
 _MESSAGES = {
     "lost": "The port has gone. Waiting for it to return.",
     "silent": "The port is open, but nothing arrives. Check the sensor's supply and cable.",
@@ -28,6 +29,7 @@ class LinkWatch:
         self._samples_s = self._bytes_s = now_s
         self._noise_s = -_CLEAN_S
         self._unreadable_bytes = 0
+        self._unreadable_since_s = now_s
         self._message = ""
 
     def problem(self, now_s: float) -> str | None:
@@ -49,6 +51,8 @@ class LinkWatch:
     def on_input(self, now_s: float, size: int, *, has_samples: bool, has_noise: bool) -> None:
         self._bytes_s = now_s
         if not has_samples:
+            if not self._unreadable_bytes:
+                self._unreadable_since_s = now_s
             self._unreadable_bytes += size
         if has_noise and self.state in FLOWING:  # a feed that is joined part-way begins with a fragment
             self._noise_s = now_s
@@ -61,6 +65,8 @@ class LinkWatch:
             self._enter(state)
 
     def check(self, now_s: float) -> None:
+        if self.state == "silent" and now_s - self._unreadable_since_s < _FIRST_SAMPLE_S:
+            return
         if self.state != "lost" and now_s - self._samples_s > self._patience_s:
             is_talking = self._unreadable_bytes and now_s - self._bytes_s < self._patience_s
             # Stray bytes on a dead line must not flip the state to and fro.

@@ -1,4 +1,5 @@
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -32,7 +33,10 @@ def test_each_change_of_the_link_is_logged_once_and_none_ends_the_daemon(work):
         await_event(work, "link_silent")
         # An event is logged at once, but the status only at the daemon's next heartbeat.
         wait_until(lambda: work.status()["link"] == "silent")
-        terminal.write(frames_of_run(from_m=200, to_m=230))
+        frames = frames_of_run(from_m=200, to_m=230)
+        terminal.write(frames[:10])  # part of a first frame is not unreadable input
+        time.sleep(0.3)
+        terminal.write(frames[10:])
         await_passes(work, 6)
         process.terminate()
         finish(process)
