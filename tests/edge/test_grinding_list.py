@@ -14,7 +14,7 @@ from railedge.edge import api
 from railedge.edge.position.route import earth_xyz, load_route
 from support import scoring
 from support.signals import clip_for_two_months
-from support.workspace import Workspace, column
+from support.workspace import column
 
 LINE = '=HYPERLINK("x")/Süd, 2'
 ROUTE = {"type": "LineString", "coordinates": [[4.4, 50.9], [4.403, 50.901], [4.41, 50.901]]}
@@ -33,13 +33,7 @@ def surveyed(tmp_path_factory):
 
 @pytest.fixture
 def line(surveyed, tmp_path):
-    for name in ("railedge.toml", "railedge.db"):
-        shutil.copy(surveyed / name, tmp_path)
-    return Workspace(tmp_path, config=None)
-
-
-def table(work, *options):
-    return list(csv.DictReader(io.StringIO(work.run("results", *options).stdout)))
+    return surveyed.copy_to(tmp_path, "railedge.toml", "railedge.db")
 
 
 def truth_of(surveyed, run):
@@ -56,7 +50,7 @@ def segments_of(stretch):
 
 
 def test_the_list_holds_all_that_is_truly_over_the_limit_merged_and_in_order(surveyed):
-    stretches, truth = table(surveyed, "--grinding-list"), truth_of(surveyed, 7)
+    stretches, truth = surveyed.table("--grinding-list"), truth_of(surveyed, 7)
     listed = [each for stretch in stretches for each in segments_of(stretch)]
     assert {key for key, share in truth.items() if share > 1} <= set(listed)
     assert min(at_m for _, at_m in listed) >= 225
@@ -71,29 +65,29 @@ def test_the_list_holds_all_that_is_truly_over_the_limit_merged_and_in_order(sur
 
 
 def test_the_list_as_of_an_earlier_day_looks_ahead_and_knows_nothing_later(surveyed, tmp_path):
-    early = table(surveyed, "--grinding-list", "--until", "2026-05-25")
+    early = surveyed.table("--grinding-list", "--until", "2026-05-25")
     surveyed.run("analyze", *(f"run-00{number}.rail" for number in range(5)), "--log", tmp_path / "then.db")
-    assert early == table(surveyed, "--grinding-list", "--log", tmp_path / "then.db")
+    assert early == surveyed.table("--grinding-list", "--log", tmp_path / "then.db")
     dates = [row["limit_date"] for row in early if row["urgency"] == "due"]
     assert dates and dates == sorted(dates) and dates[0] > "2026-05-25"
 
 
 def test_marks_take_rail_off_the_list_or_put_it_on_top(line):
-    first, *rest = table(line, "--grinding-list")
+    first, *rest = line.table("--grinding-list")
     where = ("--from-m", first["start_m"], "--to-m", first["end_m"], "--rail", first["rail"])
     line.run("mark", "ground", *where, "--time", "2026-12-01")
     line.run("mark", "failed", "--from-m", 30, "--to-m", 31, "--rail", "left", "--time", "2026-12-02")
-    failed, *others = table(line, "--grinding-list")
+    failed, *others = line.table("--grinding-list")
     assert (failed["start_m"], failed["urgency"], failed["limit_date"]) == ("25", "failed", "")
     assert others == rest
-    assert table(line, "--grinding-list", "--until", "2026-11-30")[0] == first
+    assert line.table("--grinding-list", "--until", "2026-11-30")[0] == first
     assert api.marks(line / "railedge.db", since="2026-12-02", to_m=100)["kind"].tolist() == ["failed"]
 
 
 def test_filters_choose_the_same_rows_in_every_format_and_in_python(line):
     filters = {"line": LINE, "rail": "left", "from_m": 260, "to_m": 110, "since": "2026-02-09", "until": "2026-03-16"}
     options = [part for name, value in filters.items() for part in (f"--{name.replace('_', '-')}", value)]
-    rows, in_python = table(line, *options), api.results(line / "railedge.db", **filters)
+    rows, in_python = line.table(*options), api.results(line / "railedge.db", **filters)
     assert (len(rows), {row["time"][:10] for row in rows}) == (14, {"2026-02-09", "2026-03-16"})
     assert list(in_python) == list(rows[0])
     line.run("results", *options, "--out", "a.parquet")
@@ -108,8 +102,8 @@ def test_filters_choose_the_same_rows_in_every_format_and_in_python(line):
         ends = [feature["geometry"]["coordinates"][end] for end in (0, -1)]
         at_m = [route.project(earth_xyz(latitude, longitude)).chainage_m for longitude, latitude in ends]
         assert at_m == pytest.approx([feature["properties"]["start_m"], feature["properties"]["end_m"]], abs=0.02)
-    assert len(table(line, "--latest")) == 48
-    assert api.grinding_list(line / "railedge.db")["why"].tolist() == [r["why"] for r in table(line, "--grinding-list")]
+    assert len(line.table("--latest")) == 48
+    assert api.grinding_list(line / "railedge.db")["why"].tolist() == [r["why"] for r in line.table("--grinding-list")]
 
 
 def test_a_wrong_filter_is_refused_and_no_route_gives_no_geometry(line):
@@ -128,25 +122,25 @@ def test_the_manual_s_query_reads_partitioned_results(line, monkeypatch):
     monkeypatch.chdir(line.folder)
     manual = (Path(__file__).parents[2] / "docs/tables.md").read_text()
     found = duckdb.sql(re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1]).fetchall()
-    latest = [row for row in table(line, "--latest") if row["days_to_limit"] and float(row["days_to_limit"]) < 90]
+    latest = [row for row in line.table("--latest") if row["days_to_limit"] and float(row["days_to_limit"]) < 90]
     assert (
         sorted(row[:3] for row in found) == sorted((LINE, row["rail"], float(row["start_m"])) for row in latest) != []
     )
 
 
 def test_a_later_run_that_cannot_measure_the_limit_hides_no_stretch(line, surveyed):
-    before = table(line, "--grinding-list")
+    before = line.table("--grinding-list")
     shutil.copy(surveyed / "calibration.json", line.folder)
     line.run("simulate", "--out", "fast", "--length-m", 600, "--runs", 1, "--start", "2026-10-01", "--speed-kmh", 150)
     line.write("other.toml", (line / "railedge.toml").read_text().replace("[car]", '[car]\nload = "laden"'))
     line.run("analyze", "fast/run-000.rail", "--config", "other.toml")
-    assert len(table(line, "--since", "2026-10-01")) == 48
-    assert table(line, "--grinding-list") == before
+    assert len(line.table("--since", "2026-10-01")) == 48
+    assert line.table("--grinding-list") == before
 
 
 def test_a_run_too_fast_for_one_of_the_limits_hides_no_short_pitch_corrugation(line, surveyed):
     def short_pitch():
-        over = [row for row in table(line, "--grinding-list") if row["urgency"] == "over_limit"]
+        over = [row for row in line.table("--grinding-list") if row["urgency"] == "over_limit"]
         return {(row["rail"], row["worst_start_m"], row["rms_um"]) for row in over if row["band_mm"] == "30 to 100"}
 
     before = short_pitch()
@@ -158,7 +152,7 @@ def test_a_run_too_fast_for_one_of_the_limits_hides_no_short_pitch_corrugation(l
 
 def test_only_work_that_was_done_and_that_reached_it_takes_rail_off_the_list(line):
     def listed():
-        return [(row["rail"], float(row["start_m"]), float(row["end_m"])) for row in table(line, "--grinding-list")]
+        return [(row["rail"], float(row["start_m"]), float(row["end_m"])) for row in line.table("--grinding-list")]
 
     def mark(kind, from_m, to_m, time):
         return line.run("mark", kind, "--from-m", from_m, "--to-m", to_m, "--rail", rail, "--time", time).stderr
@@ -179,8 +173,8 @@ def test_only_work_that_was_done_and_that_reached_it_takes_rail_off_the_list(lin
 
 def test_rail_that_has_begun_to_clip_the_sensor_is_listed_for_inspection(work):
     clip_for_two_months(work)
-    assert table(work, "--grinding-list", "--until", "2026-02-28") == []
-    (row,) = table(work, "--grinding-list")
+    assert work.table("--grinding-list", "--until", "2026-02-28") == []
+    (row,) = work.table("--grinding-list")
     assert (row["urgency"], row["rail"], row["end_m"], "since 2026-02-01" in row["why"]) == (
         "inspect",
         "left",

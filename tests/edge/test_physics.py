@@ -1,7 +1,5 @@
 """One of the cars that were used while tuning. `tests/benchmarks/physics.py` has every case, on six others."""
 
-import csv
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -26,17 +24,12 @@ def calibrated(tmp_path_factory):
 
 @pytest.fixture
 def work(calibrated, tmp_path):
-    shutil.copy(calibrated / "calibration.json", tmp_path)
-    return Workspace(tmp_path, config=None)
+    return calibrated.copy_to(tmp_path, "calibration.json")
 
 
 def measured(work, case):
     work.run("analyze", *physics.write_runs(work.folder, case, CAR))
     return physics.score(work, case, CAR)
-
-
-def grinding_list(work):
-    return list(csv.DictReader(work.run("results", "--grinding-list").stdout.splitlines()))
 
 
 def keeps_the_promise(score):
@@ -62,7 +55,7 @@ def test_undeclared_resilient_track_is_unchecked_until_three_speeds_have_crossed
     case = CASES["resilient"]
     first, *later = physics.write_runs(work.folder, case, CAR)
     work.run("analyze", first)
-    unchecked = [row for row in grinding_list(work) if row["urgency"] == "unchecked"]
+    unchecked = [row for row in work.table("--grinding-list") if row["urgency"] == "unchecked"]
     assert [(row["start_m"], row["end_m"]) for row in unchecked] == [("200", "500")] * 2
     assert "another form" in unchecked[0]["why"]
     work.run("analyze", *later)

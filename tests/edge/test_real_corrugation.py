@@ -50,7 +50,7 @@ def test_labelled_corrugation_is_found_and_impacts_are_not(site, data):
 
 
 def test_both_wheels_are_found_in_both_kilometres(site):
-    wheels = list(csv.DictReader(site.run("results", "--table", "wheels").stdout.splitlines()))
+    wheels = site.table("--table", "wheels")
     print(column(wheels, "circumference_m"))
     assert [row["side"] for row in wheels] == ["left", "right"] * 2
     assert column(wheels, "circumference_m") == pytest.approx([2.86] * 4, abs=0.025)

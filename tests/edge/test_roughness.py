@@ -1,8 +1,5 @@
 """All on simulated cars and tracks that were not used while tuning."""
 
-import csv
-import io
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +12,7 @@ from railedge.train.simulation.ride import Ride, steady_trip
 from railedge.train.simulation.track import SPACING_M, Grinding, Patch, Track, point_at
 from support import scoring
 from support.journeys import BEGAN_S
-from support.workspace import Workspace, column, without
+from support.workspace import column, without
 
 CAR = 300
 
@@ -28,9 +25,7 @@ def measured(tmp_path_factory):
 @pytest.fixture
 def work(measured, tmp_path):
     """The same calibrated car, with no log yet."""
-    for name in ("railedge.toml", "calibration.json"):
-        shutil.copy(measured / name, tmp_path)
-    return Workspace(tmp_path, config=None)
+    return measured.copy_to(tmp_path, "railedge.toml", "calibration.json")
 
 
 def drive(work, track, day=0, speed_kmh=60, car=None, gain=1.0, name=None):
@@ -63,7 +58,7 @@ def test_band_rms_is_within_a_decibel_on_other_track_at_other_speeds(measured, b
 
 
 def test_a_band_that_the_rate_cannot_support_stays_empty(measured):
-    rows = list(csv.DictReader(io.StringIO(measured.run("results", "--spectrum").stdout)))
+    rows = measured.table("--spectrum")
     assert {(row["rms_10_30_um"], row["depth_10_30_um"]) for row in rows} == {("", "")}
     assert all("low_rate" in row["unavailable"] for row in rows)
     thirds = [float(rows[0][f"level_{mm}mm_db"]) for mm in (250, 200, 160, 125)]

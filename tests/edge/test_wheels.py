@@ -1,8 +1,6 @@
 """On the quick simulator, whose wheels can be as bad as any."""
 
-import csv
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +15,7 @@ from railedge.train.simulation.track import SPACING_M, Patch, Track, point_at
 from railedge.train.simulation.tread import FAULTS, Tread
 from support import scoring
 from support.journeys import BEGAN_S
-from support.workspace import Workspace, column, timeless
+from support.workspace import column, timeless
 
 CAR = Car.random(310)
 CIRCUMFERENCE_M = np.pi * CAR.wheel_diameter_m
@@ -36,9 +34,7 @@ def calibrated(tmp_path_factory):
 
 @pytest.fixture
 def work(calibrated, tmp_path):
-    for name in ("railedge.toml", "calibration.json"):
-        shutil.copy(calibrated / name, tmp_path)
-    return Workspace(tmp_path, config=None)
+    return calibrated.copy_to(tmp_path, "railedge.toml", "calibration.json")
 
 
 def drive(work, track=LINE, fault="none", day=0, speed_kmh=60, tread=None, warp=None):
@@ -61,12 +57,8 @@ def errors_db(rows, track=LINE, segment_m=25):
     )
 
 
-def table(work, *options):
-    return list(csv.DictReader(work.run("results", *options).stdout.splitlines()))
-
-
 def listed(work):
-    return {(row["rail"], int(row["start_m"]), int(row["end_m"])) for row in table(work, "--grinding-list")}
+    return {(row["rail"], int(row["start_m"]), int(row["end_m"])) for row in work.table("--grinding-list")}
 
 
 @pytest.mark.parametrize(("fault", "condition"), [("polygon", "polygon"), ("flat", "flat"), ("worn", "rough")])
@@ -79,7 +71,7 @@ def test_a_wheel_that_goes_bad_is_named_and_is_not_read_as_rail(work, fault, con
     assert np.percentile(np.abs(errors_db(rows[40:])), 95) < 3
     assert np.median(np.abs(errors_db(rows[40:]))) < 1
     assert listed(work) == {("left", 200, 275), ("right", 300, 375)}
-    wheels = table(work, "--table", "wheels")
+    wheels = work.table("--table", "wheels")
     assert [row["condition"] for row in wheels] == ["ok", "ok", condition, "ok"]
     assert column(wheels, "circumference_m") == pytest.approx([CIRCUMFERENCE_M] * 4, abs=0.002)
     assert work.status()["wheels"]["left"]["condition"] == condition
@@ -127,7 +119,7 @@ def test_corrugation_whose_wavelength_divides_the_circumference_survives(work, l
     work.run("analyze", drive(work, track, "worn"))
     corrugated = [row for row in work.results() if span_m[0] <= int(row["start_m"]) < span_m[1]]
     assert np.abs(errors_db(corrugated, track)).max() < 3
-    assert "polygon" not in {row["condition"] for row in table(work, "--table", "wheels")}
+    assert "polygon" not in {row["condition"] for row in work.table("--table", "wheels")}
 
 
 @pytest.mark.parametrize("segment_m", [5, 100])
@@ -155,7 +147,7 @@ def test_one_that_wanders_too_far_lists_nothing_but_unchecked_rail(work):
         return chainage_m + 0.15 * np.sin(chainage_m / 13) + 0.3 * np.sin(chainage_m / 37)
 
     work.run("analyze", drive(work, Track(500, 11), "polygon", warp=warp))
-    assert {row["urgency"] for row in table(work, "--grinding-list")} == {"unchecked"}
+    assert {row["urgency"] for row in work.table("--grinding-list")} == {"unchecked"}
 
 
 def test_gnss_alone_never_lists_a_polygon_for_grinding(work):
@@ -167,7 +159,7 @@ def test_gnss_alone_never_lists_a_polygon_for_grinding(work):
         line.write(name, source.read_text())
     line.run("analyze", "run-000.rail", "--gnss", "run-000.nmea")
     assert len(line.results()) > 30
-    assert {row["urgency"] for row in table(line, "--grinding-list")} <= {"unchecked"}
+    assert {row["urgency"] for row in line.table("--grinding-list")} <= {"unchecked"}
     assert not (np.abs(scoring.errors_db(scoring.with_truth(line), "100_300")) > 4).any()
 
 
@@ -186,16 +178,16 @@ def test_a_port_ends_with_the_rows_and_the_wheels_of_the_file(work, length_m):
     work.run("analyze", recording, "--log", "file.db")
     work.replay(recording)
     assert timeless(work.results()) == timeless(work.results("file.db"))
-    assert timeless(table(work, "--table", "wheels")) == timeless(table(work, "--table", "wheels", "--log", "file.db"))
+    assert timeless(work.table("--table", "wheels")) == timeless(work.table("--table", "wheels", "--log", "file.db"))
     assert work.status()["passes"] == len(work.results()) == length_m // 25 * 2
 
 
 def test_the_table_of_wheels_has_every_format_and_reaches_an_office(work):
     work.run("analyze", drive(work, fault="flat"), drive(work, fault="flat", day=7))
-    wheels = table(work, "--table", "wheels")
-    assert table(work, "--table", "wheels", "--since", wheels[2]["time"][:10]) == wheels[2:]
+    wheels = work.table("--table", "wheels")
+    assert work.table("--table", "wheels", "--since", wheels[2]["time"][:10]) == wheels[2:]
     work.run("merge", "railedge.db", "--into", "office.db")
-    assert table(work, "--table", "wheels", "--log", "office.db") == wheels
+    assert work.table("--table", "wheels", "--log", "office.db") == wheels
     features = json.loads(work.run("results", "--table", "wheels", "--format", "geojson").stdout)["features"]
     assert [each["properties"]["condition"] for each in features] == ["flat", "ok"] * 2
     work.run("results", "--table", "wheels", "--out", "wheels.parquet")

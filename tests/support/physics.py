@@ -4,7 +4,6 @@ A car is calibrated on one track as the manual says. It then makes three weekly 
 Cars numbered below 300 have been looked at while tuning.
 """
 
-import csv
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -160,7 +159,7 @@ def score(work, case, seed, log="railedge.db"):
         return np.array([[float(row.get(name) or "nan") for name in names] for row in rows])
 
     urgencies = {}
-    for stretch in csv.DictReader(work.run("results", "--grinding-list", "--log", log).stdout.splitlines()):
+    for stretch in work.table("--grinding-list", "--log", log):
         for number in range(int(stretch["start_m"]) // 25, int(stretch["end_m"]) // 25):
             urgencies[stretch["rail"], number] = stretch["urgency"]
     bad = [place for place, share in share_of_limit.items() if share > 10 ** (1 / 20)]

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -67,6 +68,12 @@ class Workspace:
         (self / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return self / name
 
+    def copy_to(self, folder, *names):
+        """A new workspace that has only these files."""
+        for name in names:
+            shutil.copy(self / name, folder)
+        return Workspace(folder, config=None)
+
     def edit_manifest(self, edit):
         """As if `export` had written it so."""
         manifest = json.loads((self / "bundle/manifest.json").read_text())
@@ -92,8 +99,12 @@ class Workspace:
         assert stderr.count("Error:") == 1, stderr
         return stderr[stderr.index("Error:") :]
 
+    def table(self, *options):
+        """The rows that `results` gives with these options."""
+        return list(csv.DictReader(io.StringIO(self.run("results", *options).stdout)))
+
     def results(self, log="railedge.db"):
-        return list(csv.DictReader(io.StringIO(self.run("results", "--log", log).stdout)))
+        return self.table("--log", log)
 
     def status(self, log="railedge.db"):
         process = self.start("status", "--json", "--log", log)
