@@ -54,3 +54,7 @@ UNFAMILIAR = "unfamiliar"
 
 def join_reasons(reasons: Iterable[str]) -> str:
     return ";".join(dict.fromkeys(reasons))
+
+
+def split_reasons(joined: str) -> tuple[str, ...]:
+    return tuple(filter(None, joined.split(";")))

@@ -118,9 +118,10 @@ def merge_responses(known: Sequence[Response], new: Sequence[Response]) -> tuple
 
 def _with_wheels_of(earlier: Response | None, response: Response) -> Response:
     """The passes that release 0.1.0 logged still need the wheels that it calibrated."""
+    if earlier is None:
+        return response
     sides = dict(response.sides)
-    for name in sides.keys() & (earlier.sides if earlier else ()):
-        assert earlier
+    for name in sides.keys() & earlier.sides.keys():
         sides[name] = sides[name].changed(wheel_um2=earlier.sides[name].wheel_um2)
     return response.changed(sides=sides)
 
@@ -244,11 +245,11 @@ def _wheel_warnings(side: str, passes: list[_MeasuredPass]) -> list[str]:
     over_rail = np.array([_isolated(each).removed(np.ones(len(BIN_CENTRES))) for each in passes]).mean(axis=0)
     over_rail = over_rail[BAND_BINS[1] | BAND_BINS[2]]
     over_rail_db = 10 * np.log10(np.nanmedian(over_rail)) if np.isfinite(over_rail).any() else 0.0
-    cause = f"the {side} wheel is {over_rail_db:.0f} dB rougher than this rail"
+    cause = f"{side} wheel is {over_rail_db:.0f} dB rougher than this rail"
     if over_rail_db > _TOO_LOUD_WHEEL_DB:
-        raise RailedgeError(f"{cause}, which is too rough to measure with. Have it turned, and calibrate again.")
+        raise RailedgeError(f"the {cause}, which is too rough to measure with. Have it turned, and calibrate again.")
     if over_rail_db > _LOUD_WHEEL_DB:
-        return [f"{cause.capitalize().replace(' db ', ' dB ')}. That is nearly too rough to measure smooth rail with."]
+        return [f"The {cause}. That is nearly too rough to measure smooth rail with."]
     return []
 
 

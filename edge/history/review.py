@@ -91,7 +91,7 @@ class Review(Job[Compared]):
             levels_db[:, :-1] = _thirds_db(np.array([_at_speed(each, row["speed"]) for each in rows]))
             decades = sorted(abs(math.log10(each["speed"] / row["speed"])) for each in rows[1:])[_EARLIER_PASSES // 2]
         levels_db[:, -1] = np.array([each["offset_ms2"] for each in rows], float) * JUMP_DB / _TURNED_MS2
-        jumps_db = levels_db[0] - np.sort(levels_db[1:], axis=0)[_EARLIER_PASSES // 2]
+        jumps_db = _jumps_db(levels_db)
         if all(each["track"] for each in rows):
             tracks = [TrackEffect.unpacked(from_blob(each["track"])) for each in rows]
             jumps_db[:-1] = _without_track(levels_db[:, :-1], tracks)
@@ -116,6 +116,11 @@ class Review(Job[Compared]):
             make_stale(self._db, Task.HISTORY, changes)
 
 
+def _jumps_db(levels_db: Array) -> Array:
+    """The first pass's levels, over the median of the other passes'."""
+    return np.asarray(levels_db[0] - np.sort(levels_db[1:], axis=0)[_EARLIER_PASSES // 2])
+
+
 def _without_track(levels_db: Array, tracks: list[TrackEffect]) -> Array:
     """The jump of the first pass from the others, less what the track explains.
 
@@ -126,7 +131,7 @@ def _without_track(levels_db: Array, tracks: list[TrackEffect]) -> Array:
     patterns_db = np.array([tracks[0].per_pad_db, np.median([each.per_pad_db for each in tracks[1:]], axis=0)]).T
     candidates = []
     for each_db in (levels_db, corrected_db) if is_same_form else (levels_db,):
-        jumps_db = each_db[0] - np.sort(each_db[1:], axis=0)[_EARLIER_PASSES // 2]
+        jumps_db = _jumps_db(each_db)
         candidates.append(jumps_db)
         is_known = np.isfinite(jumps_db)
         if (np.abs(jumps_db) > JUMP_DB).any():

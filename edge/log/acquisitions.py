@@ -90,7 +90,7 @@ def discredit_passes(db: Database, acquisition_id: int, from_sample: int, fault:
     emptied = ", ".join(f"{column} = NULL" for column in _MEASURED)
 
     def discredit(row: Row) -> None:
-        faults = quality.join_reasons(filter(None, [fault, *row["faults"].split(";")]))
+        faults = quality.join_reasons(filter(None, [fault, *quality.split_reasons(row["faults"])]))
         values = {"id": row["id"], "faults": faults, "now_ns": time.time_ns()}
         db.execute("DELETE FROM roughness WHERE pass_id = :id", values)
         db.execute(f"UPDATE passes SET faults = :faults, {emptied}, version = {NEXT_VERSION} WHERE id = :id", values)

@@ -21,7 +21,7 @@ from railedge.edge.measurements.roughness.estimate import Roughness, TrackEffect
 from railedge.edge.measurements.spectrum import BANDS_MM
 from railedge.edge.measurements.wheel.condition import WheelState
 from railedge.edge.passes.rail_pass import Pass, Segment
-from railedge.edge.quality import join_reasons
+from railedge.edge.quality import join_reasons, split_reasons
 from railedge.edge.rig import Rig
 from railedge.firmware_bridge.blocks import Array
 
@@ -239,13 +239,13 @@ def _facts(db: Database, row: Mapping[str, Any]) -> PassFacts:
             shape=shape,
             signature=_to_signature(row["rough_signature"]) if shape else None,
             shortest_mm=row["shortest_mm"],
-            doubts=tuple(filter(None, row["doubts"].split(";"))),
+            doubts=split_reasons(row["doubts"]),
             track=row["track"] and TrackEffect.unpacked(from_blob(row["track"])),
         )
     return PassFacts(
         **{name: row[name] for name in _PLAIN_FACTS},
         rig=logged_record(db, row["rig_id"], Rig),
-        faults=tuple(filter(None, row["faults"].split(";"))),
+        faults=split_reasons(row["faults"]),
         measurement=measurement,
         response_id=row["response_id"],
         roughness=roughness,

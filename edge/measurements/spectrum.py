@@ -127,3 +127,6 @@ def contact_filter(wavenumbers_per_m: Array, wheel_load_kn: float, wheel_diamete
     """
     patch_ratio = (wheel_load_kn / 50 * wheel_diameter_m / 0.92) ** (1 / 3)
     return _power_at(wavenumbers_per_m * patch_ratio, _CONTACT_DB)
+
+
+ISO_3095_BY_BIN_UM2 = iso_3095_um2(BIN_CENTRES)

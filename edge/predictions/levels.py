@@ -46,6 +46,7 @@ def pass_levels(chi: float | None, roughness: Roughness | None, limits: Mapping[
 
 class LevelHistory(BaseModel):
     series: dict[str, StepSeries] = Field(default_factory=dict)
+    # The series that were measured in an earlier way, and that `meet` has not yet moved to the new one.
     unmet: list[str] = Field(default_factory=list)
 
     def has_dropped(self, levels: Mapping[str, float], share: float = 1.0) -> bool:

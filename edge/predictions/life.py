@@ -34,7 +34,7 @@ class Seen(BaseModel):
     """What one car has seen of a life. It is on that car's scales, and no other car adds to it."""
 
     step_s: float = 0.0
-    is_without_wheel: bool = False  # whether its levels are, or are still those of release 0.1.0
+    is_without_wheel: bool = False  # False while its levels are those of release 0.1.0, which left the wheel in
     place: Place = Field(default_factory=Place)
     chi: StepSeries = Field(default_factory=StepSeries)
     levels: LevelHistory = Field(default_factory=LevelHistory)

@@ -17,6 +17,7 @@ from railedge.edge.measurements.pass_facts import SPOIL_THE_CHI, PassFacts
 from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.passes.rail_pass import Segment
 from railedge.edge.predictions.context import Rules
+from railedge.edge.quality import split_reasons
 from railedge.edge.rig import Rig
 from railedge.firmware_bridge.common.messages import RailedgeError, logger
 from railedge.train.datasets.life import Dataset, Life, Visit, pass_key
@@ -104,7 +105,7 @@ class _Reader:
         shape, signature = facts.shape(self.shortest_mm), facts.signature(self.shortest_mm)
         if not facts.measurement or shape is None or signature is None or facts.car_fault or facts.faults:
             return None
-        if set(derived["quality"].split(";")) & SPOIL_THE_CHI:
+        if SPOIL_THE_CHI.intersection(split_reasons(derived["quality"])):
             return None
         waveform = self.waveforms.get(derived["pass_id"], facts.time_s) if self.waveforms else None
         if waveform is not None and self.shortest_mm and facts.response_id:

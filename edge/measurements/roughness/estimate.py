@@ -13,7 +13,7 @@ from railedge.edge.measurements.measure import Measurement, Shape, describe_shap
 from railedge.edge.measurements.rail_signal import rail_lines
 from railedge.edge.measurements.roughness.rail_power import RailPower, rail_power
 from railedge.edge.measurements.roughness.response import Response
-from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, BIN_CENTRES, BIN_EDGES, iso_3095_um2
+from railedge.edge.measurements.spectrum import BAND_BINS, BANDS_MM, BIN_CENTRES, BIN_EDGES, ISO_3095_BY_BIN_UM2
 from railedge.edge.rig import PassLayout
 from railedge.firmware_bridge.blocks import Array
 
@@ -21,7 +21,6 @@ DEPTH_WINDOWS_M = (0.15, 0.5, 1.5, 5.0)  # by band
 # If the rail gives less than this share of a band's power, the scatter of the noise would be read as rail.
 _LEAST_RAIL_SHARE = 0.2
 _LEAST_KEPT = 0.05
-_ISO_3095_UM2 = iso_3095_um2(BIN_CENTRES)
 _IN_BANDS = BAND_BINS.astype(float)
 _THIRDS_OF_BANDS = BAND_BINS.reshape(len(BAND_BINS), -1, 4).sum(axis=2) > 2
 
@@ -112,7 +111,7 @@ class Correction:
             lowest, highest = (self.layout.length_m * 1000 / mm for mm in (spectrum.LONGEST_MM, shortest_mm))
             shape = describe_shape(signal / math.sqrt(share), lowest, highest, self.layout.length_m)
         if shape and measurement.spectrum is not None:
-            weighted = np.where(in_band, measurement.spectrum * self._scale(with_wheel=False) / _ISO_3095_UM2, 0)
+            weighted = np.where(in_band, measurement.spectrum * self._scale(with_wheel=False) / ISO_3095_BY_BIN_UM2, 0)
             signature = rescale(measurement.signature, self.layout.vertical, weighted)
         return Roughness(
             rms_um=np.sqrt(band_power).astype(np.float32),
@@ -188,7 +187,7 @@ def _weighting(points: int, length_m: float, shortest_mm: float) -> Array:
     """Long waves are much larger on any rail. Dividing by the ISO curve makes every wavelength count the same."""
     wavenumbers = np.arange(points // 2 + 1) / length_m
     inside = (wavenumbers >= 1000 / spectrum.LONGEST_MM) & (wavenumbers <= 1000 / shortest_mm)
-    return (inside / np.sqrt(iso_3095_um2(wavenumbers))).astype(np.float32)
+    return (inside / np.sqrt(spectrum.iso_3095_um2(wavenumbers))).astype(np.float32)
 
 
 def _depths(profile_lines: Array, layout: PassLayout, band_power: Array) -> Array:

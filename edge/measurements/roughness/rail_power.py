@@ -19,10 +19,9 @@ from railedge.edge.measurements.roughness.response import Response
 from railedge.edge.measurements.roughness.stiffness import TrackChange
 from railedge.edge.measurements.roughness.surroundings import by_frequency_db
 from railedge.edge.measurements.roughness.track_model import KNOTS_HZ
-from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, iso_3095_um2
+from railedge.edge.measurements.spectrum import BAND_BINS, BIN_CENTRES, ISO_3095_BY_BIN_UM2
 from railedge.firmware_bridge.blocks import Array
 
-_ISO_3095_UM2 = iso_3095_um2(BIN_CENTRES)
 _IN_BANDS = BAND_BINS.T.astype(float)
 _LOG_KNOTS = np.log(KNOTS_HZ)
 _LOG_BINS = np.log(BIN_CENTRES)
@@ -173,8 +172,8 @@ def _floor(power: Array) -> Array:
     is_known = np.isfinite(power)
     floor = np.full(len(power), np.nan)
     if is_known.any():
-        floor[is_known] = moving_median((power / _ISO_3095_UM2)[is_known], _FLOOR_BINS)
-    return np.asarray(floor * _ISO_3095_UM2 * _OVER_MEDIAN)
+        floor[is_known] = moving_median((power / ISO_3095_BY_BIN_UM2)[is_known], _FLOOR_BINS)
+    return np.asarray(floor * ISO_3095_BY_BIN_UM2 * _OVER_MEDIAN)
 
 
 def _lowered(power: Array, foreign: Array, floor: Array) -> Array:

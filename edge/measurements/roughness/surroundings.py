@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from railedge.edge.measurements.roughness.track_model import KNOTS_HZ, rigid_gain
-from railedge.edge.measurements.spectrum import BIN_CENTRES, contact_filter, iso_3095_um2
+from railedge.edge.measurements.spectrum import BIN_CENTRES, ISO_3095_BY_BIN_UM2, contact_filter
 from railedge.firmware_bridge.blocks import Array
 
 _LOG_KNOTS = np.log(KNOTS_HZ)
 _USED = (BIN_CENTRES > 1.0) & (BIN_CENTRES < 75)
-SMOOTH_RAIL_UM2 = iso_3095_um2(BIN_CENTRES) / 4 * contact_filter(BIN_CENTRES, 50, 0.92)
+SMOOTH_RAIL_UM2 = ISO_3095_BY_BIN_UM2 / 4 * contact_filter(BIN_CENTRES, 50, 0.92)
 _TELLS_THE_FORM = (KNOTS_HZ > 25) & (KNOTS_HZ < 400)
 _OTHER_FORM_DB = 2.8
 _WIDE_STEP_DB = 4.5

@@ -8,7 +8,7 @@ import numpy as np
 
 from railedge.edge.measurements.medians import median
 from railedge.edge.measurements.spectrum import BANDS_MM, BIN_CENTRES, iso_3095_um2
-from railedge.edge.measurements.wheel.tracker import HIGHEST_POLYGON, Wheel
+from railedge.edge.measurements.wheel.tracker import HIGHEST_POLYGON, STRETCH_M, Wheel
 from railedge.firmware_bridge.blocks import Array
 
 Condition = Literal["ok", "polygon", "flat", "rough"]
@@ -16,7 +16,6 @@ Gain = Callable[[float], Array]  # by bin at a speed: (m/s²)² for each µm²
 
 _ORDERS = slice(3, 96)
 _THIRD_OCTAVE = 0.2308  # its width, as a share of its middle
-_STRETCH_M = 25.0
 # In power, over the ISO 3095 curve. With no response the rail under the wheel stands in for that curve.
 _POLYGON_OVER_ISO = 20.0
 _ROUGH_OVER_ISO = 2.5
@@ -64,7 +63,7 @@ def _judge(wheel: Wheel, gain: Gain | None, scale: float) -> _Judged:
     order = np.arange(len(wheel.over_floor))[_ORDERS]
     wavenumbers = order / wheel.circumference_m
     power = np.array([np.maximum(each.power - each.floor, 0)[_ORDERS] for each in wheel.sightings])
-    over_iso = np.maximum(wheel.over_floor[_ORDERS] - 1, 0) * wheel.circumference_m / _STRETCH_M
+    over_iso = np.maximum(wheel.over_floor[_ORDERS] - 1, 0) * wheel.circumference_m / STRETCH_M
     roughness_um = None
     if gain:
         gains = [np.interp(wavenumbers, BIN_CENTRES, gain(each.speed_mps)) for each in wheel.sightings]

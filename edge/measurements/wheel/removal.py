@@ -21,7 +21,6 @@ _ROUGH_OVER_FLOOR = 150.0  # summed over the orders to 100 mm. The rail's own su
 class _Part(NamedTuple):
     """One of a pass's stretches."""
 
-    owner: int
     stretch: Stretch
     own: slice  # where the pass lies in it
 
@@ -44,14 +43,15 @@ class WheelRemoval:
         """The wheel's part of each, in order of chainage. None where too little rail lies around it to tell."""
         known = [*self._before, *passes]
         parts = [
-            part._replace(owner=owner)
+            (owner, part)
             for owner in range(len(passes))
             for part in self._parts_of(known, len(known) - len(passes) + owner)
         ]
         self._before.extend(passes)
         pieces: list[list[Array]] = [[] for _ in passes]
-        for part, wheel in zip(parts, self.tracker.take([part.stretch for part in parts]), strict=True):
-            pieces[part.owner].append((np.zeros_like(part.stretch.signal) if wheel is None else wheel)[part.own])
+        wheels = self.tracker.take([part.stretch for _, part in parts])
+        for (owner, part), wheel in zip(parts, wheels, strict=True):
+            pieces[owner].append((np.zeros_like(part.stretch.signal) if wheel is None else wheel)[part.own])
         return [
             np.concatenate(own)[:: each.direction] if own else None for own, each in zip(pieces, passes, strict=True)
         ]
@@ -71,7 +71,7 @@ class WheelRemoval:
         start = (place - first) * self._layout.points
         own = slice(start, start + self._layout.points)
         stretches = np.array_split(signal, self._parts) if self._parts > 1 else [signal]
-        return [_Part(place, Stretch(each, speed_mps, highest_per_m / SAMPLES_PER_WAVE), own) for each in stretches]
+        return [_Part(Stretch(each, speed_mps, highest_per_m / SAMPLES_PER_WAVE), own) for each in stretches]
 
     def _in_time(self, rail_pass: Pass) -> Array:
         assert rail_pass.waveform is not None

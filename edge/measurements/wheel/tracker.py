@@ -220,7 +220,6 @@ def _sighting(turns: Turns, speed_mps: float) -> Sighting:
     by_order[:, :count] += (turns.power[0, :count], turns.floor[:count], turns.power[1:, :count].sum(axis=0))
     power, floor, unsteady = by_order
     # Short corrugation spans many orders, and so lifts their floor too.
-    floor[:count] = np.minimum(floor, 2 * np.sqrt(floor[_BELOW]) * np.sqrt(floor[np.minimum(_ABOVE, count - 1)]))[
-        :count
-    ]
+    floor_beside = np.sqrt(floor[_BELOW]) * np.sqrt(floor[np.minimum(_ABOVE, count - 1)])
+    floor[:count] = np.minimum(floor, 2 * floor_beside)[:count]
     return Sighting(turns.circumference_m, speed_mps, power, floor, unsteady, turns.peakedness())
